@@ -1,0 +1,92 @@
+#include "plugin/core/call_frame.h"
+
+#include "plugin/core/error.h"
+#include "plugin/core/object_pool.h"
+
+namespace trtmc {
+namespace {
+
+using Kind = Argument::Kind;
+
+struct Pools {
+  ObjectPool<TensorObject, kMaxTensorObjects> tensors;
+  ObjectPool<ListObject, kMaxLists> lists;
+};
+
+TVMFFIAny integer(int64_t value) {
+  TVMFFIAny any{};
+  any.type_index = kTVMFFIInt;
+  any.v_int64 = value;
+  return any;
+}
+
+TVMFFIAny pointer(int32_t type_index, const void* value) {
+  TVMFFIAny any{};
+  any.type_index = type_index;
+  any.v_ptr = const_cast<void*>(value);
+  return any;
+}
+
+}  // namespace
+
+CallFrame::CallFrame(const Contract& contract, const Invocation& invocation, DLDevice device)
+    : invocation_(invocation), free_workspace_(static_cast<char*>(invocation.workspace)) {
+  thread_local Pools thread_pools;
+  Pools& pools = thread_pools;  // filled by a thread's first call, whichever layer makes it
+  int objects = 0, lists = 0;
+  for (size_t i = 0; i < contract.arguments.size(); ++i) {
+    const Argument& argument = contract.arguments[i];
+    if (argument.kind == Kind::kConstant) {
+      arguments_[i] = argument.constant;
+    } else if (argument.kind == Kind::kInteger) {
+      arguments_[i] = integer(argument.value.value(invocation.inputs));
+    } else if (argument.kind == Kind::kString) {
+      arguments_[i] = pointer(kTVMFFIRawStr, argument.text.c_str());
+    } else if (argument.kind == Kind::kIntegers) {
+      ListObject& list = pools.lists[lists++];
+      int64_t size = 0;
+      for (const ShapeExpr& item : *argument.dims) {
+        list.items[size++] = integer(item.value(invocation.inputs));
+      }
+      list.sequence = {list.items, size, size, nullptr};
+      arguments_[i] = pointer(kTVMFFIArray, &list);
+    } else if (argument.as_object) {
+      TensorObject& object = pools.tensors[objects++];
+      describe(object, view(argument), device);
+      arguments_[i] = pointer(kTVMFFITensor, &object);
+    } else {
+      describe(tensors_[i], view(argument), device);
+      arguments_[i] = pointer(kTVMFFIDLTensorPtr, &tensors_[i].tensor);
+    }
+  }
+}
+
+Tensor CallFrame::view(const Argument& argument) {
+  const bool is_input = argument.kind == Kind::kInput;
+  const Tensor* host = nullptr;
+  Tensor tensor{};
+  if (argument.kind != Kind::kWorkspace) {
+    host = &(is_input ? invocation_.inputs : invocation_.outputs)[argument.index];
+    if (!argument.dtype && !argument.dims) return *host;
+    tensor = *host;
+  }
+  if (argument.dtype) tensor.dtype = *argument.dtype;
+  if (argument.dims) {
+    tensor.shape.rank = 0;
+    for (const ShapeExpr& dim : *argument.dims) {
+      tensor.shape.dims[tensor.shape.rank++] = dim.size(invocation_.inputs, "a dimension");
+    }
+  }
+  if (host == nullptr) {
+    const int64_t bytes = argument.value.value(invocation_.inputs);
+    if (bytes > 0 && free_workspace_ == nullptr) fail("the host gave it no workspace");
+    tensor.data = free_workspace_;
+    free_workspace_ += bytes;
+  } else if (byte_size(tensor) > byte_size(*host)) {
+    fail("it views ", byte_size(tensor), " bytes of ", is_input ? "input " : "output ",
+         argument.index, ", which has ", byte_size(*host));
+  }
+  return tensor;
+}
+
+}  // namespace trtmc

@@ -1,0 +1,63 @@
+// What a layer promises TensorRT and its kernel: the parsed `shape_spec`. docs/plugin.md has the
+// format.
+#pragma once
+
+#include <tvm/ffi/c_api.h>
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "plugin/core/shape_expr.h"
+#include "plugin/core/tensor.h"
+
+namespace trtmc {
+
+constexpr int kContractVersion = 1;
+constexpr int kMaxArguments = 256;
+constexpr int kMaxTensorObjects = 64;
+constexpr int kMaxLists = 16;
+constexpr int kMaxListLength = 64;
+
+struct Output {
+  DLDataType dtype{kDLFloat, 32, 1};
+  std::optional<int> shaped_as;  // the input whose shape it has; otherwise `dims`
+  std::vector<ShapeExpr> dims;
+  std::optional<int> updates;  // the input whose bytes it starts with
+};
+
+// Two sizes that must be equal, with the words for when they are not.
+struct Check {
+  ShapeExpr actual, expected;
+  std::string subject, reason;
+};
+
+struct Argument {
+  enum class Kind { kInput, kOutput, kWorkspace, kInteger, kIntegers, kString, kConstant };
+
+  Kind kind = Kind::kConstant;
+  int index = 0;                    // of an input or output
+  std::optional<DLDataType> dtype;  // the kernel's view, where it differs from the host's
+  std::optional<std::vector<ShapeExpr>> dims;  // the same; also the values of kIntegers
+  bool as_object = false;                      // an ffi::Tensor instead of a DLTensor pointer
+  ShapeExpr value;                             // of kInteger; the bytes that kWorkspace takes
+  std::string text;
+  TVMFFIAny constant{};
+};
+
+struct Contract {
+  int num_inputs = 1;
+  std::vector<DLDataType> input_types;  // empty when the contract leaves them to the network
+  std::vector<Output> outputs;
+  std::vector<Check> checks;
+  std::vector<Argument> arguments;
+  ShapeExpr arena_bytes;  // follows the workspace arguments, for what the kernel allocates
+
+  static Contract parse(std::string_view text);
+
+  // The bytes that suffice for every shape from `least` to `most`.
+  int64_t workspace_bound(const Shape* least, const Shape* most) const;
+};
+
+}  // namespace trtmc

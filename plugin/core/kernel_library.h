@@ -1,0 +1,20 @@
+// Opens a TVM-FFI library, with errors that say what is wrong with it.
+#pragma once
+
+#include <tvm/ffi/c_api.h>
+
+#include <string>
+
+namespace trtmc {
+
+struct KernelFunction {
+  std::string library;  // its real path
+  std::string name;
+  TVMFFISafeCallType entry;
+};
+
+// The library stays loaded for the life of the process: an engine or a CUDA graph may hold its
+// code.
+KernelFunction load_function(const std::string& library, const std::string& function);
+
+}  // namespace trtmc

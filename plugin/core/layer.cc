@@ -1,0 +1,142 @@
+#include "plugin/core/layer.h"
+
+#include <algorithm>
+#include <memory>
+
+#include "plugin/core/device.h"
+#include "plugin/core/environment.h"
+#include "plugin/core/error.h"
+
+namespace trtmc {
+namespace {
+
+[[noreturn]] void fail_with_raised_error() {
+  TVMFFIObjectHandle raised = nullptr;
+  TVMFFIErrorMoveFromRaised(&raised);
+  if (raised == nullptr) fail("it failed, and raised no error");
+  const std::unique_ptr<void, int (*)(void*)> owner(raised, TVMFFIObjectDecRef);
+  const TVMFFIErrorCell* error = TVMFFIErrorGetCellPtr(raised);
+  fail(std::string_view(error->kind.data, error->kind.size), ": ",
+       std::string_view(error->message.data, error->message.size));
+}
+
+bool is_empty(const Tensor& tensor) {
+  const int64_t* end = tensor.shape.dims + tensor.shape.rank;
+  return std::find(tensor.shape.dims, end, 0) != end;
+}
+
+void check_type(const char* role, int index, DLDataType found, DLDataType declared) {
+  if (!same_type(found, declared)) {
+    fail(role, index, " is ", type_name(found), ", but it is declared ", type_name(declared));
+  }
+}
+
+}  // namespace
+
+Layer::Layer(std::string kernel_name, std::string shape_spec, std::string fault)
+    : kernel_name_(std::move(kernel_name)),
+      shape_spec_(std::move(shape_spec)),
+      fault_(std::move(fault)) {
+  try {
+    check_sound();
+    kernel_ = &kernel_slot(kernel_name_);
+    contract_ = Contract::parse(shape_spec_);
+  } catch (const std::exception& error) {
+    fault_ = error.what();
+    contract_.outputs.emplace_back();
+  }
+}
+
+void Layer::check_sound() const {
+  if (!fault_.empty()) fail(fault_);
+}
+
+void Layer::check_wiring(int num_inputs, int num_outputs) const {
+  check_sound();
+  if (num_inputs != contract_.num_inputs ||
+      num_outputs != static_cast<int>(contract_.outputs.size())) {
+    fail("its layer has ", num_inputs, " inputs and ", num_outputs, " outputs, but shape_spec has ",
+         contract_.num_inputs, " and ", contract_.outputs.size());
+  }
+}
+
+void Layer::observe_input_types(const std::vector<DLDataType>& types) const {
+  const std::lock_guard lock(observed_mutex_);
+  if (observed_types_.empty()) observed_types_ = types;
+}
+
+std::optional<DLDataType> Layer::type_at(int position) const {
+  if (position >= contract_.num_inputs) {
+    return contract_.outputs.at(position - contract_.num_inputs).dtype;
+  }
+  if (!contract_.input_types.empty()) return contract_.input_types.at(position);
+  const std::lock_guard lock(observed_mutex_);
+  if (observed_types_.empty()) return std::nullopt;
+  return observed_types_.at(position);
+}
+
+void Layer::check_tensors(const Invocation& invocation) const {
+  const Tensor* inputs = invocation.inputs;
+  for (size_t i = 0; i < contract_.input_types.size(); ++i) {
+    check_type("input ", i, inputs[i].dtype, contract_.input_types[i]);
+  }
+  for (const Check& check : contract_.checks) {
+    const int64_t actual = check.actual.value(inputs), expected = check.expected.value(inputs);
+    if (actual != expected) {
+      fail(check.subject, " is ", actual, ", but must be ", expected, ": ", check.reason);
+    }
+  }
+  for (size_t i = 0; i < contract_.outputs.size(); ++i) {
+    const Output& output = contract_.outputs[i];
+    const Tensor& given = invocation.outputs[i];
+    check_type("output ", i, given.dtype, output.dtype);
+    if (output.updates)
+      check_type("input ", *output.updates, inputs[*output.updates].dtype, given.dtype);
+    // TensorRT's own arithmetic may have fewer bits, and was told to clamp what it cannot take.
+    for (size_t axis = 0; axis < output.dims.size(); ++axis) {
+      const int64_t size = output.dims[axis].size(inputs, "a dimension of an output");
+      if (size != given.shape.dims[axis]) {
+        fail("axis ", axis, " of output ", i, " comes to ", size, ", but TensorRT made it ",
+             given.shape.dims[axis]);
+      }
+    }
+  }
+}
+
+void Layer::run(const Invocation& invocation, Phase phase) const {
+  check_sound();
+  const TVMFFISafeCallType kernel = kernel_->load(std::memory_order_acquire);
+  if (kernel == nullptr) {
+    if (phase == Phase::kRuntime) {
+      fail("it is not loaded; call load_byok_kernel(library, function, \"", kernel_name_,
+           "\") before the engine runs");
+    }
+    report(Severity::kWarning, kernel_name_, "it is not loaded, so the builder times it as free");
+    return;
+  }
+  check_tensors(invocation);
+
+  const DLDevice device{kDLCUDA, device_of(invocation.stream)};
+  const CallFrame frame(contract_, invocation, device);
+  const CallEnvironment environment(device, invocation.stream, frame.free_workspace(),
+                                    contract_.arena_bytes.size(invocation.inputs, "the workspace"));
+  // There is nothing to write, and CUDA refuses the empty grid that most kernels would launch.
+  const size_t num_outputs = contract_.outputs.size();
+  if (std::all_of(invocation.outputs, invocation.outputs + num_outputs, is_empty)) return;
+
+  for (size_t i = 0; i < num_outputs; ++i) {
+    const std::optional<int> updates = contract_.outputs[i].updates;
+    const Tensor& output = invocation.outputs[i];
+    if (updates && output.data != invocation.inputs[*updates].data && !is_empty(output)) {
+      copy_on_stream(output.data, invocation.inputs[*updates].data, byte_size(output),
+                     invocation.stream);
+    }
+  }
+  TVMFFIAny result{};
+  if (kernel(nullptr, frame.arguments(), contract_.arguments.size(), &result) != 0) {
+    fail_with_raised_error();
+  }
+  if (result.type_index >= kTVMFFIStaticObjectBegin) TVMFFIObjectDecRef(result.v_obj);
+}
+
+}  // namespace trtmc

@@ -1,0 +1,50 @@
+// One TvmFfiKernel layer, as every TensorRT sees it. All of a plugin's clones share it.
+#pragma once
+
+#include <mutex>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "plugin/core/call_frame.h"
+#include "plugin/core/contract.h"
+#include "plugin/core/kernel_registry.h"
+
+namespace trtmc {
+
+enum class Phase { kBuild, kRuntime };
+
+class Layer {
+ public:
+  // A bad name or contract gives a layer that fails whatever it is asked:
+  // TensorRT crashes on a null plugin. A `fault` found earlier has the same effect.
+  Layer(std::string kernel_name, std::string shape_spec, std::string fault = {});
+
+  const std::string& kernel_name() const { return kernel_name_; }
+  const std::string& shape_spec() const { return shape_spec_; }
+  const Contract& contract() const { return contract_; }
+
+  void check_sound() const;  // throws the fault
+
+  // Throws if the layer is faulty, or the host wired it to other counts than the contract's.
+  void check_wiring(int num_inputs, int num_outputs) const;
+
+  // A contract with no input types takes those that the network first shows.
+  void observe_input_types(const std::vector<DLDataType>& types) const;
+
+  // The type of the tensor at `position`, counting the inputs and then the outputs.
+  std::optional<DLDataType> type_at(int position) const;
+
+  void run(const Invocation& invocation, Phase phase) const;
+
+ private:
+  void check_tensors(const Invocation& invocation) const;
+
+  std::string kernel_name_, shape_spec_, fault_;
+  Contract contract_;
+  const KernelSlot* kernel_ = nullptr;
+  mutable std::mutex observed_mutex_;
+  mutable std::vector<DLDataType> observed_types_;
+};
+
+}  // namespace trtmc

@@ -1,0 +1,54 @@
+// Integer expressions over the dimensions of a layer's inputs.
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+#include <vector>
+
+#include "plugin/core/tensor.h"
+
+namespace trtmc {
+
+class Json;
+
+struct ShapeExpr {
+  enum class Op { kConstant, kDimension, kAdd, kSub, kMul, kFloorDiv, kCeilDiv, kMod, kMin, kMax };
+
+  Op op = Op::kConstant;
+  int64_t constant = 0;
+  int input = 0;
+  int axis = 0;
+  std::vector<ShapeExpr> operands;  // two or more, folded from the left
+
+  static ShapeExpr of(int64_t constant) { return {Op::kConstant, constant, 0, 0, {}}; }
+  static ShapeExpr of(Op op, std::vector<ShapeExpr> operands) {
+    return {op, 0, 0, 0, std::move(operands)};
+  }
+  static ShapeExpr parse(const Json& json, int num_inputs);
+
+  // Computes the expression in any arithmetic that has constant(), dimension() and apply().
+  template <class Arithmetic>
+  auto fold(const Arithmetic& arithmetic) const -> decltype(arithmetic.constant(0)) {
+    if (op == Op::kConstant) return arithmetic.constant(constant);
+    if (op == Op::kDimension) return arithmetic.dimension(input, axis);
+    auto result = operands[0].fold(arithmetic);
+    for (size_t i = 1; i < operands.size(); ++i) {
+      result = arithmetic.apply(op, result, operands[i].fold(arithmetic));
+    }
+    return result;
+  }
+
+  // These throw on overflow and on division by zero, and allocate only then.
+  int64_t value(const Tensor* inputs) const;
+  int64_t size(const Tensor* inputs, std::string_view what) const;  // a negative one throws too
+
+  // No value is greater while every dimension lies between those of `least` and `most`.
+  int64_t upper_bound(const Shape* least, const Shape* most) const;
+
+  bool can_be_negative() const;
+};
+
+// Throws unless `axis` is one of an input's `rank` axes.
+void check_axis(int input, int axis, int rank);
+
+}  // namespace trtmc

@@ -1,0 +1,4 @@
+{
+  global: trtmc_*; setLoggerFinder; getCreators; getPluginCreators;
+  local: *;
+};

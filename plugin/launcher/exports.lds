@@ -1,0 +1,4 @@
+{
+  global: __tvm_ffi_*; trtmc_manifest;
+  local: *;
+};

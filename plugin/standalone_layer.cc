@@ -1,0 +1,47 @@
+// A layer outside any engine, for trtmc's Python package. These functions are not public.
+#include <algorithm>
+#include <memory>
+
+#include "plugin/core/error.h"
+#include "plugin/core/layer.h"
+#include "trtmc/byok.h"
+
+using trtmc::Layer;
+
+namespace {
+
+// The caller raises the error, so it is kept and not logged.
+template <class Body>
+bool quietly(std::string_view kernel, Body body) {
+  return trtmc::guard(kernel, body, /*log=*/false);
+}
+
+}  // namespace
+
+extern "C" {
+
+TRTMC_API Layer* trtmc_layer_create(const char* kernel_name, const char* shape_spec) {
+  auto layer = std::make_unique<Layer>(kernel_name, shape_spec);
+  return quietly(kernel_name, [&] { layer->check_sound(); }) ? layer.release() : nullptr;
+}
+
+TRTMC_API void trtmc_layer_destroy(Layer* layer) { delete layer; }
+
+// Negative on an error.
+TRTMC_API int64_t trtmc_layer_workspace(const Layer* layer, const trtmc::Tensor* inputs) {
+  trtmc::Shape shapes[trtmc::kMaxTensors];
+  std::transform(inputs, inputs + layer->contract().num_inputs, shapes,
+                 [](const trtmc::Tensor& tensor) { return tensor.shape; });
+  int64_t bytes = -1;
+  quietly(layer->kernel_name(), [&] { bytes = layer->contract().workspace_bound(shapes, shapes); });
+  return bytes;
+}
+
+TRTMC_API int trtmc_layer_run(const Layer* layer, const trtmc::Tensor* inputs,
+                              const trtmc::Tensor* outputs, void* workspace, void* stream) {
+  return !quietly(layer->kernel_name(), [&] {
+    layer->run({inputs, outputs, workspace, stream}, trtmc::Phase::kRuntime);
+  });
+}
+
+}  // extern "C"

@@ -1,0 +1,73 @@
+#include "plugin/tensorrt/translation.h"
+
+#include <cstring>
+#include <iterator>
+#include <optional>
+
+namespace trtmc {
+namespace {
+
+constexpr abi::PluginField kFields[] = {
+    {"kernel_name", nullptr, abi::PluginFieldType::kCHAR, 0},
+    {"shape_spec", nullptr, abi::PluginFieldType::kCHAR, 0},
+};
+
+// In the order of abi::DataType.
+constexpr DLDataType kTypes[] = {
+    {kDLFloat, 32, 1}, {kDLFloat, 16, 1}, {kDLInt, 8, 1},           {kDLInt, 32, 1},
+    {kDLBool, 8, 1},   {kDLUInt, 8, 1},   {kDLFloat8_e4m3fn, 8, 1}, {kDLBfloat, 16, 1},
+    {kDLInt, 64, 1},   {kDLInt, 4, 1},    {kDLFloat4_e2m1fn, 4, 1},
+};
+
+// Some hosts count a final NUL in the length, and some do not.
+std::optional<std::string> field_text(const abi::PluginFieldCollection* fields, const char* name) {
+  for (int i = 0; fields != nullptr && i < fields->nbFields; ++i) {
+    const abi::PluginField& field = fields->fields[i];
+    if (field.name != nullptr && std::strcmp(field.name, name) == 0 && field.data != nullptr &&
+        field.type == abi::PluginFieldType::kCHAR && field.length >= 0) {
+      const auto* text = static_cast<const char*>(field.data);
+      return std::string(text, strnlen(text, field.length));
+    }
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+const abi::PluginFieldCollection* field_names() {
+  static constexpr abi::PluginFieldCollection collection{std::size(kFields), kFields};
+  return &collection;
+}
+
+std::shared_ptr<const Layer> make_layer(std::string name, std::string spec, std::string fault) {
+  auto layer = std::make_shared<Layer>(std::move(name), std::move(spec), std::move(fault));
+  guard(layer->kernel_name(), [&] { layer->check_sound(); });
+  return layer;
+}
+
+std::shared_ptr<const Layer> layer_from_fields(const abi::PluginFieldCollection* fields) {
+  const auto name = field_text(fields, kFields[0].name), spec = field_text(fields, kFields[1].name);
+  return make_layer(
+      name.value_or(""), spec.value_or(""),
+      name && spec ? "" : "the plugin needs the CHAR fields kernel_name and shape_spec");
+}
+
+DLDataType to_dlpack(abi::DataType type) {
+  const auto index = static_cast<size_t>(type);
+  return index < std::size(kTypes) ? kTypes[index] : DLDataType{};
+}
+
+abi::DataType output_type(const Layer& layer, int index, const abi::DataType* inputs, int count) {
+  layer.check_wiring(count, layer.contract().outputs.size());
+  std::vector<DLDataType> observed;
+  std::transform(inputs, inputs + count, std::back_inserter(observed), to_dlpack);
+  layer.observe_input_types(observed);
+
+  const DLDataType declared = layer.contract().outputs.at(index).dtype;
+  for (size_t type = 0; type < std::size(kTypes); ++type) {
+    if (same_type(kTypes[type], declared)) return static_cast<abi::DataType>(type);
+  }
+  fail("TensorRT has no type ", type_name(declared), " for output ", index);
+}
+
+}  // namespace trtmc

@@ -1,0 +1,18 @@
+import os
+
+import numpy as np
+import pytest
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    report = yield
+    if report.skipped and os.environ.get("TRTMC_REQUIRE_GPU") == "1":
+        report.outcome = "failed"
+        report.longrepr = f"TRTMC_REQUIRE_GPU=1 allows no skip. {report.longrepr[2]}"
+    return report
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)

@@ -1,0 +1,28 @@
+"""One repository for each group of lock.json. Bazel fetches one only when a target needs it."""
+
+load("//tools/tensorrt:repositories.bzl", "selected_tensorrt", "tensorrt_sdk")
+load(":repository.bzl", "pinned_group")
+
+_TOOLCHAINS = {
+    "buildifier": Label("//tools/toolchains:buildifier.BUILD"),
+    "cuda": Label("//tools/toolchains:cuda.BUILD"),
+    "cutedsl": Label("//tools/toolchains:cutedsl.BUILD"),
+    "doctest": Label("//tools/toolchains:doctest.BUILD"),
+    "gcc": Label("//tools/toolchains:gcc.BUILD"),
+    "python": Label("//tools/toolchains:python.BUILD"),
+    "tvm_ffi": Label("//tools/toolchains:tvm_ffi.BUILD"),
+}
+
+def _pins_impl(ctx):
+    for group, pins in json.decode(ctx.read(Label(":lock.json"))).items():
+        pinned_group(
+            name = "trtmc_" + group,
+            group = group,
+            pins = json.encode(pins),
+            build_file = _TOOLCHAINS.get(group, Label(":wheels.BUILD")),
+        )
+    selected_tensorrt(name = "trtmc_tensorrt")
+    tensorrt_sdk(name = "trtmc_tensorrt_sdk")
+    return ctx.extension_metadata(reproducible = True)
+
+pins = module_extension(implementation = _pins_impl)

@@ -1,0 +1,75 @@
+"""A repository of pinned packages, unpacked under its folder `root`."""
+
+_HOUR = 3600
+_GCC_TARGET = "x86_64-conda-linux-gnu"
+
+def run_host_python(ctx, script, *arguments):
+    """Runs one of the fetching scripts on the host's python3.
+
+    Args:
+      ctx: the repository context.
+      script: the script's label.
+      *arguments: its arguments.
+
+    Returns:
+      What it printed.
+    """
+    python = ctx.which("python3")
+    if not python:
+        fail("python3 (3.8 or newer) is not on the PATH; it downloads the pinned packages")
+    download = ctx.path(Label(":download.py"))
+    ctx.watch(download)
+    ctx.watch(script)
+    result = ctx.execute(
+        [python, "-B", ctx.path(script)] + list(arguments),
+        environment = {"PYTHONPATH": str(download.dirname)},
+        timeout = _HOUR,
+    )
+    if result.return_code != 0:
+        fail(result.stderr)
+    return result.stdout
+
+def _rewrite(ctx, path, edit):
+    text = edit(ctx.read(path, watch = "no"))
+    ctx.delete(path)
+    ctx.file(path, text, executable = False)
+
+def _without_rpath(specs):
+    before, _, rest = specs.partition("%{!static:-rpath ")
+    return before + rest.partition("}")[2]
+
+def _without_folders(script):
+    return script.replace("/usr/lib64/", "").replace("/lib64/", "")
+
+def _make_gcc_relocatable(ctx):
+    """Removes the absolute paths that would reach an output, or point out of the sandbox."""
+    (version,) = ctx.path("root/lib/gcc/" + _GCC_TARGET).readdir(watch = "no")
+    _rewrite(ctx, version.get_child("specs"), _without_rpath)
+    for name in ["libc.so", "libm.so"]:
+        _rewrite(ctx, "root/{}/sysroot/usr/lib64/{}".format(_GCC_TARGET, name), _without_folders)
+
+def _add_tensorrt_front(ctx):
+    """NVIDIA ships the package that users import as source only. It re-exports the bindings."""
+    for folder in ctx.path("root").readdir(watch = "no"):
+        if folder.basename.endswith("_bindings"):
+            package = folder.basename.removesuffix("_bindings")
+            front = "from {0}_bindings import *\nfrom {0}_bindings import __version__\n"
+            ctx.file("root/{}/__init__.py".format(package), front.format(package))
+
+def _pinned_group_impl(ctx):
+    ctx.report_progress("Downloading the pinned " + ctx.attr.group)
+    run_host_python(ctx, Label(":download.py"), "root", ctx.attr.pins)
+    if ctx.attr.group == "gcc":
+        _make_gcc_relocatable(ctx)
+    if ctx.attr.group.startswith("tensorrt"):
+        _add_tensorrt_front(ctx)
+    ctx.template("BUILD.bazel", ctx.attr.build_file, executable = False)
+
+pinned_group = repository_rule(
+    implementation = _pinned_group_impl,
+    attrs = {
+        "build_file": attr.label(mandatory = True),
+        "group": attr.string(mandatory = True, doc = "The group's name in lock.json."),
+        "pins": attr.string(mandatory = True, doc = "The group's entries, as JSON."),
+    },
+)

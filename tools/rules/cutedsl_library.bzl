@@ -1,0 +1,74 @@
+"""Compiles a CuTe DSL script ahead of time."""
+
+load("@rules_cc//cc:defs.bzl", "cc_import")
+load(":architectures.bzl", "ARCHITECTURE_ATTRS", "architectures_of")
+load(":driver.bzl", "DRIVER_ATTRS", "package_folder", "run_driver")
+load(":tvm_ffi_library.bzl", "tvm_ffi_library")
+
+visibility("//tools/...")
+
+def _cutedsl_objects_impl(ctx):
+    arguments = ctx.actions.args()
+    arguments.add("--source", ctx.file.src)
+    arguments.add("--output", ctx.outputs.archive)
+    arguments.add("--dispatcher", ctx.outputs.dispatcher)
+    arguments.add("--archiver", ctx.file._archiver)
+    arguments.add_all(architectures_of(ctx), format_each = "--architecture=%s")
+    folders = [package_folder(package.label) for package in ctx.attr._packages]
+    folders.append(folders[0] + "/nvidia_cutlass_dsl/dsl_packages")
+    inputs = depset([ctx.file.src] + ctx.files.modules + ctx.files._packages + ctx.files._binutils)
+    outputs = [ctx.outputs.archive, ctx.outputs.dispatcher]
+    run_driver(ctx, "cutedsl", arguments, [inputs], outputs, "CuteDsl", folders)
+
+_cutedsl_objects = rule(
+    implementation = _cutedsl_objects_impl,
+    attrs = ARCHITECTURE_ATTRS | DRIVER_ATTRS | {
+        "archive": attr.output(),
+        "dispatcher": attr.output(),
+        "modules": attr.label_list(allow_files = [".py"]),
+        "src": attr.label(allow_single_file = [".py"], mandatory = True),
+        "_archiver": attr.label(default = "@trtmc_gcc//:archiver", allow_single_file = True),
+        "_binutils": attr.label(default = "@trtmc_gcc//:files"),
+        "_packages": attr.label_list(
+            default = ["@trtmc_cutedsl//:files", "@trtmc_runtime//:files", "@trtmc_tvm_ffi//:files"],
+        ),
+    },
+)
+
+def cutedsl_library(name, src, modules = [], signatures = {}, architectures = [], **kwargs):
+    """Makes `NAME.so` from a CuTe DSL script. It needs neither Python nor CuTe DSL to run.
+
+    Args:
+      name: the library's name.
+      src: a script with `export(options)`, which passes `options` on to `cute.compile`, and
+        returns a dict from each function's name to its result.
+      modules: the files beside it that it imports.
+      signatures: from a function's name to its signature, which the library carries.
+      architectures: such as 80 or 90a. Without it, `--cuda_architectures` decides.
+      **kwargs: attributes that every rule has, such as `visibility`.
+    """
+    private = kwargs | {"visibility": ["//visibility:private"]}
+    _cutedsl_objects(
+        name = name + "_objects",
+        src = src,
+        modules = modules,
+        architectures = architectures,
+        archive = name + "_objects.a",
+        dispatcher = name + "_dispatcher.cc",
+        **private
+    )
+    cc_import(
+        name = name + "_archive",
+        static_library = name + "_objects.a",
+        deps = [Label("@trtmc_cutedsl//:static_runtime")],
+        **private
+    )
+    tvm_ffi_library(
+        name = name,
+        srcs = [name + "_dispatcher.cc"],
+        deps = [name + "_archive"],
+        signatures = signatures,
+        # Only the dispatcher's functions are exported, so two libraries' variants cannot clash.
+        linkopts = ["-Wl,--exclude-libs=ALL"],
+        **kwargs
+    )

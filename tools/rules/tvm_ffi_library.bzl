@@ -1,0 +1,40 @@
+"""Links a kernel library."""
+
+load("@rules_cc//cc:defs.bzl", "cc_binary")
+load(":manifest.bzl", "manifest")
+
+visibility("//tools/...")
+
+_EXPORTS = Label("//plugin/launcher:exports.lds")
+
+def tvm_ffi_library(name, srcs = [], deps = [], signatures = {}, copts = [], linkopts = [], **kwargs):
+    """Makes `NAME.so`, which exports TVM-FFI functions and nothing else.
+
+    Args:
+      name: the library's name.
+      srcs: host code, which can include tvm-ffi's headers and CUDA's.
+      deps: `embed_cubin` targets and other C++ libraries.
+      signatures: from a function's name to its signature, which the library carries.
+      copts: further compiler options.
+      linkopts: further linker options.
+      **kwargs: attributes that every rule has, such as `visibility`.
+    """
+    manifest(
+        name = name + "_manifest",
+        signatures = signatures,
+        **(kwargs | {"visibility": ["//visibility:private"]})
+    )
+    cc_binary(
+        name = name + ".so",
+        srcs = srcs + [name + "_manifest"],
+        deps = deps + [Label("//plugin/launcher")],
+        additional_linker_inputs = [_EXPORTS],
+        copts = copts,
+        linkopts = [
+            "-Wl,--version-script=$(location {})".format(_EXPORTS),
+            "-Wl,-z,defs,-z,noexecstack",
+        ] + linkopts,
+        linkshared = True,
+        **kwargs
+    )
+    native.filegroup(name = name, srcs = [name + ".so"], **kwargs)

@@ -1,0 +1,39 @@
+load("@rules_cc//cc:defs.bzl", "cc_library")
+
+package(default_visibility = ["//visibility:public"])
+
+_CUDA = "root/nvidia/cu13"
+
+filegroup(
+    name = "files",
+    srcs = glob([
+        _CUDA + "/bin/**",
+        _CUDA + "/include/**",
+        _CUDA + "/nvvm/**",
+    ]),
+)
+
+alias(
+    name = "nvcc",
+    actual = _CUDA + "/bin/nvcc",
+)
+
+alias(
+    name = "bin2c",
+    actual = _CUDA + "/bin/bin2c",
+)
+
+cc_library(
+    name = "headers",
+    hdrs = glob([
+        _CUDA + "/include/*.h*",
+        _CUDA + "/include/crt/*",
+    ]),
+    includes = [_CUDA + "/include"],
+)
+
+cc_library(
+    name = "static_runtime",
+    srcs = [_CUDA + "/lib/libcudart_static.a"],
+    deps = [":headers"],
+)

@@ -1,0 +1,35 @@
+"""Bring your own kernel for TensorRT."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from trtmc.builder import BuildRequest, build
+    from trtmc.engine_builder import EngineBuilder
+    from trtmc.errors import TrtmcError
+    from trtmc.kernel import Kernel, load_kernel
+
+__version__ = "0.1.0"
+__all__ = ["BuildRequest", "EngineBuilder", "Kernel", "TrtmcError", "build", "load_kernel"]
+
+# Imported on first use, so that `import trtmc` and `trtmc --help` stay instant.
+_HOMES = {
+    "BuildRequest": "builder",
+    "EngineBuilder": "engine_builder",
+    "Kernel": "kernel",
+    "TrtmcError": "errors",
+    "build": "builder",
+    "load_kernel": "kernel",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name in ("byok", "errors", "graph", "runtime"):
+        return importlib.import_module(f"trtmc.{name}")
+    if name not in _HOMES:
+        raise AttributeError(f"module 'trtmc' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"trtmc.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*globals(), *_HOMES]

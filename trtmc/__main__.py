@@ -1,0 +1,8 @@
+"""`python -m trtmc`."""
+
+import sys
+
+from trtmc.cli import main
+
+if __name__ == "__main__":
+    sys.exit(main())

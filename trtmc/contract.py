@@ -1,0 +1,101 @@
+"""Writes a call as the JSON that the plugin reads, its `shape_spec`."""
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+from trtmc.carriers import Carrier
+from trtmc.dtypes import INT32
+from trtmc.signature.call import Call, CallTensor, ScalarArgument, TensorArgument
+from trtmc.signature.expressions import Axis, Expr, substitute, to_json
+
+VERSION = 1
+
+Carriers = Sequence[Carrier | None]
+
+
+class _Writer:
+    def __init__(
+        self, call: Call, ranks: Sequence[int], inputs: Carriers, outputs: Carriers
+    ) -> None:
+        self.call = call
+        self.ranks = ranks
+        self.carriers = {"input": inputs, "output": outputs}
+
+    def _host_size(self, leaf: Axis) -> Expr:
+        carrier = self.carriers["input"][leaf.input]
+        if carrier and carrier.row is not None and leaf.axis == self.ranks[leaf.input] - 1:
+            return carrier.row
+        return leaf
+
+    def expression(self, expr: Expr) -> Any:
+        return to_json(substitute(expr, self._host_size))
+
+    def output(self, tensor: CallTensor, carrier: Carrier | None) -> dict[str, Any]:
+        dtype = INT32.name if carrier else tensor.dtype.name
+        if tensor.updates is not None:
+            return {
+                "dims": f"same_as_input_{tensor.updates}",
+                "dtype": dtype,
+                "updates": tensor.updates,
+            }
+        dims = carrier.carrying_shape(tensor.dims) if carrier else tensor.dims
+        return {"dims": list(map(self.expression, dims)), "dtype": dtype}
+
+    def argument(self, argument: TensorArgument | ScalarArgument) -> dict[str, Any]:
+        if isinstance(argument, ScalarArgument):
+            value = argument.value
+            if argument.kind in ("int", "ints"):
+                value = (
+                    self.expression(value)
+                    if argument.kind == "int"
+                    else list(map(self.expression, value))
+                )
+            return {"type": argument.kind} | ({} if value is None else {"value": value})
+        tensor = self.call.tensor(argument)
+        entry: dict[str, Any] = {"type": argument.role}
+        if argument.role != "workspace":
+            entry["index"] = argument.index
+        if (
+            argument.role == "workspace"
+            or self.carriers[argument.role][argument.index]
+            or argument.dims != tensor.dims
+            or (argument.role == "input" and len(tensor.dims) != self.ranks[argument.index])
+        ):
+            entry |= {"dtype": tensor.dtype.name, "dims": list(map(self.expression, argument.dims))}
+        return entry | ({"object": True} if argument.as_object else {})
+
+
+def shape_spec(
+    call: Call,
+    ranks: Sequence[int],
+    inputs: Carriers | None = None,
+    outputs: Carriers | None = None,
+) -> str:
+    """`ranks` are the inputs' true ones. A tensor with no carrier travels as what it is."""
+    inputs = inputs or [None] * len(call.inputs)
+    outputs = outputs or [None] * len(call.outputs)
+    writer = _Writer(call, ranks, inputs, outputs)
+    checks = [
+        {
+            "actual": writer.expression(check.actual),
+            "expected": writer.expression(check.expected),
+            "subject": check.subject,
+            "reason": check.reason,
+        }
+        for check in call.checks
+    ]
+    spec = {
+        "version": VERSION,
+        "num_inputs": len(inputs),
+        "num_outputs": len(outputs),
+        "inputs": [
+            {"dtype": (INT32 if carrier else tensor.dtype).name}
+            for tensor, carrier in zip(call.inputs, inputs, strict=True)
+        ],
+        "outputs": list(map(writer.output, call.outputs, outputs)),
+        "checks": [check for check in checks if check["actual"] != check["expected"]],
+        "workspace_bytes": writer.expression(call.allocates),
+        "arguments": list(map(writer.argument, call.arguments)),
+    }
+    return json.dumps(spec, separators=(",", ":"), ensure_ascii=False)

@@ -1,0 +1,139 @@
+"""A kernel with a signature: the one object that goes into networks, and can be called."""
+
+import contextlib
+import functools
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from trtmc import device
+from trtmc.direct_call import Framework, run_call, standalone_layer
+from trtmc.errors import KernelError, SignatureError
+from trtmc.files import PathLike
+from trtmc.kernel_layer import add_call
+from trtmc.kernel_library import read_library
+from trtmc.operands import Operand, operand_of
+from trtmc.plugin import existing_library, load_plugin
+from trtmc.signature.binding import bind, name_arguments
+from trtmc.signature.call import Call, TensorType
+from trtmc.signature.model import Signature
+from trtmc.signature.parser import parse_signature
+from trtmc.tensorrt_adapter import register_everywhere
+
+
+@dataclass(frozen=True)
+class Kernel:
+    """Made by load_kernel."""
+
+    name: str
+    library: Path
+    function: str
+    signature: str
+
+    def add_to(self, network: Any, /, *arguments: Any, **keywords: Any) -> Any:
+        """Adds a layer that calls the kernel. Returns its output, or a tuple of several."""
+        named = named_arguments(self, arguments, keywords)
+        for name in input_names(self, named):
+            named[name] = operand_of(network, named[name], f"{self.name}: {name!r}")
+        return _one_or_all([each.value for each in add_operands(network, self, named)])
+
+    def __call__(
+        self, /, *arguments: Any, out: Any = None, stream: Any = None, **keywords: Any
+    ) -> Any:
+        """Runs the kernel on DLPack tensors or NumPy arrays, outside any engine."""
+        named = named_arguments(self, arguments, keywords)
+        names = input_names(self, named)
+        given = [named[name] for name in names]
+        framework = Framework(given)
+        handle = framework.current_stream() if stream is None else device.stream_handle(stream)
+        with _naming(self), device.using_device_of(given):
+            inputs = [device.to_gpu(named[name], repr(name), handle) for name in names]
+            named |= {n: TensorType(a.dtype, a.shape) for n, a in zip(names, inputs, strict=True)}
+            call, layer = _prepared(self, tuple(named.items()))
+            if out is not None:
+                out = out if isinstance(out, list | tuple) else [out]
+                new = sum(each.updates is None for each in call.outputs)
+                if len(out) != new:
+                    raise ValueError(f"out has {len(out)} tensors, but the kernel makes {new}")
+            return _one_or_all(run_call(layer, call, given, inputs, out, framework, handle))
+
+
+def _one_or_all(results: list[Any]) -> Any:
+    return results[0] if len(results) == 1 else tuple(results)
+
+
+@contextlib.contextmanager
+def _naming(kernel: Kernel) -> Iterator[None]:
+    try:
+        yield
+    except ValueError as error:
+        raise SignatureError(f"{kernel.name}: {error}") from None
+
+
+@functools.lru_cache(maxsize=1024)
+def _prepared(kernel: Kernel, arguments: tuple[tuple[str, Any], ...]) -> tuple[Call, Any]:
+    named = dict(arguments)
+    call = bind(signature_of(kernel), named)
+    return call, standalone_layer(kernel.name, call, [named[each.name] for each in call.inputs])
+
+
+def signature_of(kernel: Kernel) -> Signature:
+    return parse_signature(kernel.signature)
+
+
+def named_arguments(
+    kernel: Kernel, arguments: Sequence[Any], keywords: Mapping[str, Any]
+) -> dict[str, Any]:
+    with _naming(kernel):
+        return name_arguments(signature_of(kernel), arguments, keywords)
+
+
+def input_names(kernel: Kernel, named: Mapping[str, Any]) -> list[str]:
+    return [each.name for each in signature_of(kernel).inputs if named[each.name] is not None]
+
+
+def call_of(kernel: Kernel, named: Mapping[str, Any]) -> Call:
+    """`named` has an Operand or a TensorType for each tensor."""
+    types = {name: each.type if isinstance(each, Operand) else each for name, each in named.items()}
+    with _naming(kernel):
+        return bind(signature_of(kernel), types)
+
+
+def add_operands(network: Any, kernel: Kernel, named: Mapping[str, Any]) -> list[Operand]:
+    call = call_of(kernel, named)
+    return add_call(network, kernel.name, call, [named[each.name] for each in call.inputs])
+
+
+def load_kernel(
+    library: PathLike,
+    function: str | None = None,
+    *,
+    name: str | None = None,
+    signature: str | None = None,
+) -> Kernel:
+    """Loads a function of a kernel library, by default its only one, or `run`.
+
+    Engines know it by `name`: by default the file's, followed by the function's unless that is
+    `run`. A library that carries no signature for the function needs one here.
+    """
+    path = existing_library(library, "kernel library")
+    signatures = read_library(path).signatures
+    if function is None and signatures:
+        function = next(iter(signatures)) if len(signatures) == 1 else "run"
+    if function is None or function not in signatures:
+        listed = ", ".join(signatures) or "none"
+        raise KernelError(
+            f"{path} has no function {function or 'run'!r}; its TVM-FFI functions: {listed}"
+        )
+    text = signature if signature is not None else signatures[function]
+    if text is None:
+        raise KernelError(f"{path} carries no signature for {function!r}; pass one, as signature=")
+    if name is None:
+        stem = re.sub(r"[^A-Za-z0-9_.@-]", "_", path.stem)
+        name = stem if function == "run" or function == stem else f"{stem}.{function}"
+    kernel = Kernel(name, path, function, parse_signature(text).text)
+    load_plugin().load_kernel(path, function, name)
+    register_everywhere(load_plugin())
+    return kernel

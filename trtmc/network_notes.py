@@ -1,0 +1,48 @@
+"""What trtmc remembers about a network, for as long as the network lives."""
+
+import weakref
+from dataclasses import dataclass, field
+from typing import Any
+
+from trtmc.carriers import Carrier
+
+
+@dataclass(frozen=True)
+class Place:
+    """Where a tensor is: an output of a layer, or with no layer, an input of the network."""
+
+    layer: int | None
+    index: int
+
+    def tensor(self, network: Any) -> Any:
+        if self.layer is None:
+            return network.get_input(self.index)
+        return network.get_layer(self.layer).get_output(self.index)
+
+
+@dataclass
+class NetworkNotes:
+    """It holds no layer and no tensor, since each of those keeps its network alive."""
+
+    # TensorRT borrows plugins and weights until the engine is built.
+    borrowed: list[Any] = field(default_factory=list)
+    # The kernel's name, by the index of its layer.
+    kernel_layers: dict[int, str] = field(default_factory=dict)
+    carriers: dict[Place, Carrier] = field(default_factory=dict)
+    # A bool or uint8 tensor that was made from a kernel's output, and that output.
+    unpacked: dict[Place, Place] = field(default_factory=dict)
+    # trtmc.graph's record of each replacement.
+    swaps: list[Any] = field(default_factory=list)
+
+
+_notes: "weakref.WeakKeyDictionary[Any, NetworkNotes]" = weakref.WeakKeyDictionary()
+
+
+def notes_of(network: Any) -> NetworkNotes:
+    return _notes.setdefault(network, NetworkNotes())
+
+
+def look_up(network: Any, table: dict[Place, Any], tensor: Any) -> Any | None:
+    return next(
+        (table[place] for place in reversed(table) if place.tensor(network) is tensor), None
+    )

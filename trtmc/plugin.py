@@ -1,0 +1,161 @@
+"""The process's one copy of libtrtmc_byok_tvm_ffi.so, and its C interface."""
+
+import ctypes
+import functools
+import importlib.util
+import os
+import re
+import threading
+import weakref
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from trtmc import dlpack
+from trtmc.device import DeviceArray
+from trtmc.elf import read_exports
+from trtmc.errors import KernelError, TrtmcError
+from trtmc.files import PathLike
+from trtmc.signature.model import MAX_RANK
+
+LIBRARY_NAME = "libtrtmc_byok_tvm_ffi.so"
+PACKAGED_FOLDER = Path(__file__).parent / "lib"
+
+_MAX_NAME_LENGTH = 256
+
+
+def check_kernel_name(name: object) -> str:
+    if not isinstance(name, str) or not re.fullmatch(
+        f"[A-Za-z0-9_.@-]{{1,{_MAX_NAME_LENGTH}}}", name
+    ):
+        raise ValueError(
+            f"{name!r} is no kernel name; use 1 to {_MAX_NAME_LENGTH} letters, digits and any of "
+            "_ . @ -"
+        )
+    return name
+
+
+def existing_library(path: PathLike, role: str) -> Path:
+    if not os.path.isfile(path):
+        raise FileNotFoundError(f"the {role} {path} does not exist; check the path, or build it")
+    return Path(path).absolute()
+
+
+def tvm_ffi_folder() -> Path:
+    """Found without importing tvm_ffi, which takes half a second, and imports torch."""
+    spec = importlib.util.find_spec("tvm_ffi")
+    if spec is None or spec.origin is None:
+        raise TrtmcError("tvm-ffi is not installed; run: pip install apache-tvm-ffi")
+    return Path(spec.origin).parent
+
+
+@functools.cache
+def _load_tvm_ffi() -> None:
+    """The stream that a kernel reads lives in libtvm_ffi.so, so all must share Python's copy."""
+    ctypes.CDLL(str(tvm_ffi_folder() / "lib/libtvm_ffi.so"), os.RTLD_GLOBAL)
+
+
+class Plugin:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        _load_tvm_ffi()
+        try:
+            self.library = ctypes.CDLL(str(path))
+        except OSError as error:
+            raise TrtmcError(f"cannot load the plugin library: {error}") from None
+        self.library.trtmc_take_error.restype = ctypes.c_char_p
+        self.library.trtmc_layer_create.restype = ctypes.c_void_p
+        self.library.trtmc_layer_workspace.restype = ctypes.c_int64
+
+    def create_layer(self, kernel_name: str, shape_spec: str) -> "StandaloneLayer":
+        handle = self.library.trtmc_layer_create(kernel_name.encode(), shape_spec.encode())
+        if handle is None:
+            raise ValueError(self.take_error())
+        return StandaloneLayer(self, ctypes.c_void_p(handle))
+
+    def check_layer(self, kernel_name: str, shape_spec: str) -> None:
+        """Raises now what TensorRT would only log when it builds."""
+        self.create_layer(kernel_name, shape_spec)
+
+    def load_kernel(self, library: Path, function: str, kernel_name: str) -> None:
+        check_kernel_name(kernel_name)
+        if not isinstance(function, str) or not function or "\0" in function:
+            raise ValueError(f"{function!r} is no function name; name one that {library} exports")
+        arguments = (os.fsencode(library), os.fsencode(function), kernel_name.encode())
+        if self.library.trtmc_load_byok_kernel(*arguments) != 0:
+            raise KernelError(self.take_error())
+
+    def is_loaded(self, kernel_name: str) -> bool:
+        return bool(self.library.trtmc_is_kernel_loaded(kernel_name.encode()))
+
+    def take_error(self) -> str | None:
+        """This thread's latest error, once."""
+        message: bytes | None = self.library.trtmc_take_error()
+        return message.decode(errors="replace") if message is not None else None
+
+
+class _Tensor(ctypes.Structure):
+    """trtmc::Tensor."""
+
+    _fields_ = (
+        ("rank", ctypes.c_int),
+        ("dims", ctypes.c_int64 * MAX_RANK),
+        ("dtype", dlpack.DataType),
+        ("data", ctypes.c_void_p),
+    )
+
+
+def _tensors(arrays: Sequence[DeviceArray]) -> Any:
+    entries = (_Tensor(len(a.shape), a.shape, dlpack.data_type(a.dtype), a.pointer) for a in arrays)
+    return (_Tensor * len(arrays))(*entries)
+
+
+class StandaloneLayer:
+    """A layer that belongs to no engine."""
+
+    def __init__(self, plugin: Plugin, handle: ctypes.c_void_p) -> None:
+        self._plugin = plugin
+        self._handle = handle
+        weakref.finalize(self, plugin.library.trtmc_layer_destroy, handle)
+
+    def workspace_bytes(self, inputs: Sequence[DeviceArray]) -> int:
+        size: int = self._plugin.library.trtmc_layer_workspace(self._handle, _tensors(inputs))
+        if size < 0:
+            raise KernelError(self._plugin.take_error())
+        return size
+
+    def run(
+        self,
+        inputs: Sequence[DeviceArray],
+        outputs: Sequence[DeviceArray],
+        workspace: int,
+        stream: int,
+    ) -> None:
+        addresses = ctypes.c_void_p(workspace), ctypes.c_void_p(stream)
+        run = self._plugin.library.trtmc_layer_run
+        if run(self._handle, _tensors(inputs), _tensors(outputs), *addresses) != 0:
+            raise KernelError(self._plugin.take_error())
+
+
+@functools.cache
+def _checked_plugin_path(path: str) -> Path:
+    library = existing_library(path, "plugin library")
+    if "trtmc_load_byok_kernel" not in read_exports(library).functions:
+        raise ValueError(f"{path} is not trtmc's plugin library; name {LIBRARY_NAME}, or nothing")
+    return library
+
+
+_lock = threading.Lock()
+_plugin: Plugin | None = None
+
+
+def load_plugin(path: PathLike | None = None) -> Plugin:
+    """The first library named serves the process: TensorRT holds one plugin of a name."""
+    global _plugin
+    named = None if path is None else _checked_plugin_path(os.fspath(path))
+    with _lock:
+        if _plugin is None:
+            _plugin = Plugin(
+                named or existing_library(PACKAGED_FOLDER / LIBRARY_NAME, "plugin library")
+            )
+        return _plugin

@@ -1,0 +1,1 @@
+"""Kernel signatures: their notation, and what they say about given arguments."""

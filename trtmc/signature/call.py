@@ -1,0 +1,74 @@
+"""One use of a kernel, with every type known and every size an expression of its inputs' axes."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from trtmc.dtypes import DType
+from trtmc.signature.expressions import Axis, Expr
+
+
+@dataclass(frozen=True)
+class TensorType:
+    dtype: DType
+    shape: tuple[int, ...]  # -1 where it is dynamic
+
+    def __str__(self) -> str:
+        return f"{self.dtype}[{', '.join(str(size) if size >= 0 else '?' for size in self.shape)}]"
+
+    def dims(self, index: int) -> tuple[Expr, ...]:
+        """Its sizes, when it is input `index`."""
+        return tuple(
+            size if size >= 0 else Axis(index, axis) for axis, size in enumerate(self.shape)
+        )
+
+
+@dataclass(frozen=True)
+class CallTensor:
+    name: str
+    dtype: DType
+    dims: tuple[Expr, ...]
+    updates: int | None = None  # for an output: the input that it updates in place
+
+    @property
+    def type(self) -> TensorType:
+        return TensorType(
+            self.dtype, tuple(dim if isinstance(dim, int) else -1 for dim in self.dims)
+        )
+
+
+@dataclass(frozen=True)
+class Check:
+    """Reads: SUBJECT is ACTUAL, but must be EXPECTED: REASON."""
+
+    actual: Expr
+    expected: Expr
+    subject: str
+    reason: str
+
+
+@dataclass(frozen=True)
+class TensorArgument:
+    role: str  # input, output or workspace
+    index: int
+    dims: tuple[Expr, ...]  # as the kernel sees it
+    as_object: bool = False
+
+
+@dataclass(frozen=True)
+class ScalarArgument:
+    kind: str  # int, ints, float, bool, str, none or ptr
+    value: Any = None
+
+
+@dataclass(frozen=True)
+class Call:
+    inputs: tuple[CallTensor, ...]
+    outputs: tuple[CallTensor, ...]
+    workspaces: tuple[CallTensor, ...]
+    arguments: tuple[TensorArgument | ScalarArgument, ...]
+    checks: tuple[Check, ...] = ()
+    allocates: Expr = 0
+
+    def tensor(self, argument: TensorArgument) -> CallTensor:
+        roles = {"input": self.inputs, "output": self.outputs, "workspace": self.workspaces}
+        return roles[argument.role][argument.index]
