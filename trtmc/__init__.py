@@ -4,7 +4,8 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from trtmc.builder import BuildRequest, build
+    from trtmc.build_request import BuildRequest
+    from trtmc.builder import build
     from trtmc.engine_builder import EngineBuilder
     from trtmc.errors import TrtmcError
     from trtmc.kernel import Kernel, load_kernel
@@ -14,7 +15,7 @@ __all__ = ["BuildRequest", "EngineBuilder", "Kernel", "TrtmcError", "build", "lo
 
 # Imported on first use, so that `import trtmc` and `trtmc --help` stay instant.
 _HOMES = {
-    "BuildRequest": "builder",
+    "BuildRequest": "build_request",
     "EngineBuilder": "engine_builder",
     "Kernel": "kernel",
     "TrtmcError": "errors",

@@ -38,6 +38,7 @@ def _driver_or_cause() -> Any:
 
 
 def why_no_gpu() -> str | None:
+    """None if there is one."""
     found = _driver_or_cause()
     return found if isinstance(found, str) else None
 
@@ -109,6 +110,24 @@ class Stream:
 
     def synchronize(self) -> None:
         call("cuStreamSynchronize", self.handle)
+
+
+class Event:
+    def __init__(self) -> None:
+        self._handle = call("cuEventCreate", 0)
+        _release_with(self, "cuEventDestroy", self._handle)
+
+    def record(self, stream: int) -> None:
+        call("cuEventRecord", self._handle, stream)
+
+    def microseconds_since(self, start: "Event") -> float:
+        call("cuEventSynchronize", self._handle)
+        return 1000 * float(call("cuEventElapsedTime", start._handle, self._handle))
+
+
+def copy(target: int, source: int, size: int, stream: int) -> None:
+    if size:
+        call("cuMemcpyDtoDAsync", target, source, size, stream)
 
 
 def byte_size(shape: tuple[int, ...], dtype: DType) -> int:

@@ -3,15 +3,15 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from trtmc.build_request import check_optimization_level
+from trtmc.dtypes import UINT8, parse_dtype
+from trtmc.engine_edges import Edges
+from trtmc.kernel_layer import cast_operand, copy_shared_inputs
+from trtmc.network_index import NetworkIndex, network_inputs, network_outputs
+from trtmc.network_notes import notes_of
+from trtmc.operands import add_input, operand_of
+from trtmc.profiles import ShapeRange, checked_profile
 from trtmc.tensorrt_adapter import load_tensorrt
-
-Shape = Sequence[int]
-OPTIMIZATION_LEVELS = range(6)
-
-
-def check_optimization_level(level: object) -> None:
-    if level is not None and (type(level) is not int or level not in OPTIMIZATION_LEVELS):
-        raise ValueError(f"optimization_level is {level!r}; use 0 to 5")
 
 
 class EngineBuilder:
@@ -36,21 +36,44 @@ class EngineBuilder:
         if optimization_level is not None:
             self.config.builder_optimization_level = optimization_level
 
-    def add_profile(self, shapes: Mapping[str, tuple[Shape, Shape, Shape]]) -> None:
+    def add_input(self, name: str, dtype: Any, shape: Sequence[int]) -> Any:
+        """Takes any type that a kernel can have, and -1 for a dynamic size."""
+        return add_input(self.network, name, dtype, shape)
+
+    def add_output(self, name: str, tensor: Any) -> None:
+        operand = operand_of(self.network, tensor, f"the output {name!r}")
+        if operand.carrier and operand.type.dtype == UINT8:
+            tensor = cast_operand(self.network, operand, UINT8).value
+        dtype = parse_dtype(tensor.dtype)
+        tensor.name = name
+        if tensor.name != name:
+            raise ValueError(f"TensorRT refused the output's name, {name!r}; is it in use?")
+        self.network.mark_output(tensor)
+        self._tensorrt.set_output_type(self.network, tensor, dtype)
+
+    def add_profile(self, shapes: Mapping[str, ShapeRange]) -> None:
         """Gives each dynamic input its least, usual and greatest shape."""
         profile = self._tensorrt.builder.create_optimization_profile()
-        for name, (least, usual, most) in shapes.items():
-            profile.set_shape(name, tuple(least), tuple(usual), tuple(most))
+        for tensor, sizes in checked_profile(self.network, shapes):
+            describe = profile.set_shape_input if tensor.is_shape_tensor else profile.set_shape
+            describe(tensor.name, *sizes)
         self.config.add_optimization_profile(profile)
+        notes_of(self.network).profiles.append(dict(shapes))
 
     def build(self) -> memoryview:
         """Returns the serialized engine."""
-        tensorrt = self._tensorrt
+        tensorrt, network = self._tensorrt, self.network
+        if not self.config.num_optimization_profiles:
+            checked_profile(network, {})
+        if tensorrt.has_aliasing:
+            copy_shared_inputs(NetworkIndex(network))
+        names = [each.name for each in (*network_inputs(network), *network_outputs(network))]
+        network.name = Edges.of(NetworkIndex(network)).added_to(network.name, names)
         tensorrt.clear_errors()
-        tensorrt.hold_types(self.network, self.config)
+        tensorrt.hold_types(network, self.config)
         tensorrt.logger.verbose = self._verbose
         try:
-            plan = tensorrt.builder.build_serialized_network(self.network, self.config)
+            plan = tensorrt.builder.build_serialized_network(network, self.config)
         finally:
             tensorrt.logger.verbose = False
         if plan is None:

@@ -9,9 +9,10 @@ from pathlib import Path
 from typing import Any
 
 from trtmc import device
-from trtmc.direct_call import Framework, run_call, standalone_layer
+from trtmc.direct_call import run_call, standalone_layer
 from trtmc.errors import KernelError, SignatureError
 from trtmc.files import PathLike
+from trtmc.frameworks import Framework
 from trtmc.kernel_layer import add_call
 from trtmc.kernel_library import read_library
 from trtmc.operands import Operand, operand_of
@@ -37,7 +38,9 @@ class Kernel:
         named = named_arguments(self, arguments, keywords)
         for name in input_names(self, named):
             named[name] = operand_of(network, named[name], f"{self.name}: {name!r}")
-        return _one_or_all([each.value for each in add_operands(network, self, named)])
+        call = call_of(self, named)
+        _, outputs = add_call(network, self.name, call, [named[each.name] for each in call.inputs])
+        return _one_or_all([each.value for each in outputs])
 
     def __call__(
         self, /, *arguments: Any, out: Any = None, stream: Any = None, **keywords: Any
@@ -47,7 +50,7 @@ class Kernel:
         names = input_names(self, named)
         given = [named[name] for name in names]
         framework = Framework(given)
-        handle = framework.current_stream() if stream is None else device.stream_handle(stream)
+        handle = framework.stream(stream)
         with _naming(self), device.using_device_of(given):
             inputs = [device.to_gpu(named[name], repr(name), handle) for name in names]
             named |= {n: TensorType(a.dtype, a.shape) for n, a in zip(names, inputs, strict=True)}
@@ -99,11 +102,6 @@ def call_of(kernel: Kernel, named: Mapping[str, Any]) -> Call:
     types = {name: each.type if isinstance(each, Operand) else each for name, each in named.items()}
     with _naming(kernel):
         return bind(signature_of(kernel), types)
-
-
-def add_operands(network: Any, kernel: Kernel, named: Mapping[str, Any]) -> list[Operand]:
-    call = call_of(kernel, named)
-    return add_call(network, kernel.name, call, [named[each.name] for each in call.inputs])
 
 
 def load_kernel(

@@ -9,6 +9,7 @@ from trtmc import dtypes
 from trtmc.carriers import Carrier
 from trtmc.contract import shape_spec
 from trtmc.dtypes import DType
+from trtmc.network_index import NetworkIndex
 from trtmc.network_notes import Place, look_up, notes_of
 from trtmc.operands import CAST_BY_VALUE, Operand, constant_operand
 from trtmc.plugin import load_plugin
@@ -16,14 +17,11 @@ from trtmc.signature.call import Call, CallTensor, TensorType
 from trtmc.signature.specs import call_from_specs
 from trtmc.tensorrt_adapter import tensorrt_of
 
-# The plugin has these two kernels built in.
-_PACK, _UNPACK = "trtmc.pack_bytes", "trtmc.unpack_bytes"
+# The plugin has these kernels built in.
+BUILT_IN_KERNELS = _PACK, _UNPACK, _COPY = "trtmc.pack_bytes", "trtmc.unpack_bytes", "trtmc.copy"
 
 
-def add_call(
-    network: Any, kernel_name: str, call: Call, operands: Sequence[Operand]
-) -> list[Operand]:
-    """Returns the outputs. The network is as it was if an argument is refused."""
+def check_call(network: Any, kernel_name: str, call: Call, operands: Sequence[Operand]) -> None:
     tensorrt = tensorrt_of(network)
     for tensor, operand in zip(call.inputs, operands, strict=True):
         dtype = operand.type.dtype
@@ -37,34 +35,48 @@ def add_call(
     for output in call.outputs:
         if max(output.type.shape, default=0) > tensorrt.max_dimension:
             raise ValueError(f"{kernel_name}: {output.type} is too large for {tensorrt}")
-    tensorrt.register(load_plugin())
-    outputs = _add_layer(
-        network, kernel_name, call, [_to_plugin(network, each) for each in operands]
-    )
+
+
+def add_call(
+    network: Any, kernel_name: str, call: Call, operands: Sequence[Operand]
+) -> tuple[int, list[Operand]]:
+    """Returns the layer's index and the outputs. A refused argument changes nothing."""
+    check_call(network, kernel_name, call, operands)
+    tensorrt_of(network).register(load_plugin())
+    inputs = [_to_plugin(network, each) for each in operands]
+    outputs = _add_layer(network, kernel_name, call, inputs)
     index = network.num_layers - 1
-    notes_of(network).kernel_layers[index] = kernel_name
-    return [_from_plugin(network, each, Place(index, i)) for i, each in enumerate(outputs)]
+    return index, [_from_plugin(network, each, Place(index, i)) for i, each in enumerate(outputs)]
+
+
+def check_cast(network: Any, operand: Operand, dtype: DType) -> Operand:
+    """Returns the operand as if it had been cast."""
+    tensorrt = tensorrt_of(network)
+    if dtype == operand.type.dtype:
+        return operand
+    known = tensorrt.dtype(dtype) is not None and tensorrt.dtype(operand.type.dtype) is not None
+    opaque = operand.carrier and operand.type.dtype not in CAST_BY_VALUE
+    if not isinstance(operand.value, np.ndarray) and (opaque or not known):
+        raise ValueError(f"{tensorrt} cannot cast {operand.type} to {dtype}")
+    return Operand(operand.value, TensorType(dtype, operand.type.shape))
 
 
 def cast_operand(network: Any, operand: Operand, dtype: DType) -> Operand:
-    """Converts the values."""
+    """Converts the values, to a tensor of TensorRT's own."""
     cast = TensorType(dtype, operand.type.shape)
     if isinstance(operand.value, np.ndarray):
         return Operand(operand.value.astype(dtype.numpy), cast)
-    tensorrt = tensorrt_of(network)
-    if operand.carrier or tensorrt.dtype(dtype) is None:
-        raise ValueError(f"{tensorrt} cannot cast {operand.type} to {dtype}")
+    check_cast(network, operand, dtype)
+    if operand.carrier:
+        operand = _convert(network, _UNPACK, operand, dtypes.INT32)
+    both = (dtype, operand.type.dtype)
     # TensorRT converts uint8 only to and from floats.
-    if dtypes.UINT8 in (dtype, operand.type.dtype) and not (
-        dtype.is_float or operand.type.dtype.is_float
-    ):
+    if dtypes.UINT8 in both and not any(each.is_float for each in both):
         operand = cast_operand(network, operand, dtypes.FLOAT32)
-    return Operand(tensorrt.cast(network, operand.value, dtype).get_output(0), cast)
+    return Operand(tensorrt_of(network).cast(network, operand.value, dtype).get_output(0), cast)
 
 
-def _output_carrier(
-    network: Any, output: CallTensor, operands: Sequence[Operand]
-) -> Carrier | None:
+def output_carrier(network: Any, output: CallTensor, operands: Sequence[Operand]) -> Carrier | None:
     if output.updates is not None:
         return operands[output.updates].carrier
     return (
@@ -75,7 +87,7 @@ def _output_carrier(
 def _add_layer(
     network: Any, kernel_name: str, call: Call, operands: Sequence[Operand]
 ) -> list[Operand]:
-    carriers = [_output_carrier(network, output, operands) for output in call.outputs]
+    carriers = [output_carrier(network, output, operands) for output in call.outputs]
     ranks = [len(each.type.shape) for each in operands]
     spec = shape_spec(call, ranks, [each.carrier for each in operands], carriers)
     load_plugin().check_layer(kernel_name, spec)
@@ -93,12 +105,15 @@ def _add_layer(
     )
     index = network.num_layers - 1
     layer.name = f"{kernel_name}/{index}"
+    notes_of(network).kernel_layers[index] = kernel_name
     results = []
     for i, (output, carrier) in enumerate(zip(call.outputs, carriers, strict=True)):
         results.append(Operand(layer.get_output(i), output.type, carrier))
         results[-1].value.name = f"{layer.name}:{i}"
         if carrier:
             notes_of(network).carriers[Place(index, i)] = carrier
+        if output.updates is not None:
+            notes_of(network).updates[Place(index, i)] = output.updates
     return results
 
 
@@ -121,11 +136,27 @@ def _to_plugin(network: Any, operand: Operand) -> Operand:
 
 
 def _from_plugin(network: Any, operand: Operand, place: Place) -> Operand:
-    """A bool or uint8 becomes TensorRT's own. If only kernels read it, the builder drops that."""
-    if operand.type.dtype not in CAST_BY_VALUE:
+    """A bool becomes TensorRT's own. If only kernels read it, the builder drops that.
+
+    A uint8 stays carried: TensorRT has its own only at an engine's edges.
+    """
+    if operand.type.dtype != dtypes.BOOL:
         return operand
-    result = cast_operand(
-        network, _convert(network, _UNPACK, operand, dtypes.INT32), operand.type.dtype
-    )
+    result = cast_operand(network, operand, dtypes.BOOL)
     notes_of(network).unpacked[Place(network.num_layers - 1, 0)] = place
     return result
+
+
+def copy_shared_inputs(index: NetworkIndex) -> None:
+    """An aliased input is overwritten, so a kernel gets a copy of one that is needed elsewhere."""
+    network, live = index.network, index.live_nodes()
+    for place, position in list(notes_of(network).updates.items()):
+        node = index.nodes[place.layer or 0]
+        source = node.inputs[position]
+        maker = index.producer(source)
+        lasting = source.is_network_output or (maker is not None and maker.kind == "CONSTANT")
+        if node in live and (lasting or index.count_reads(source, live) > 1):
+            own = TensorType(dtypes.parse_dtype(source.dtype), tuple(source.shape))
+            node.layer.set_input(
+                position, _convert(network, _COPY, Operand(source, own), own.dtype).value
+            )

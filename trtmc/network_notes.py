@@ -31,6 +31,10 @@ class NetworkNotes:
     carriers: dict[Place, Carrier] = field(default_factory=dict)
     # A bool or uint8 tensor that was made from a kernel's output, and that output.
     unpacked: dict[Place, Place] = field(default_factory=dict)
+    # An output, and the position among its layer's inputs of the one that it updates in place.
+    updates: dict[Place, int] = field(default_factory=dict)
+    # The ranges of shapes that EngineBuilder was given.
+    profiles: list[dict[str, Any]] = field(default_factory=list)
     # trtmc.graph's record of each replacement.
     swaps: list[Any] = field(default_factory=list)
 

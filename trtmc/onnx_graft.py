@@ -9,6 +9,8 @@ from trtmc.errors import TrtmcError
 from trtmc.extras import require
 from trtmc.signature.call import TensorType
 
+GRAFT_PREFIX = "trtmc.graft."
+
 
 def graft_plugin(
     network: Any,
@@ -21,7 +23,7 @@ def graft_plugin(
     """Parses one node with `count` outputs, and wires it to `inputs`. Returns its layer."""
     onnx = require("onnx", extra="rtx")
     first = network.num_layers
-    prefix = f"trtmc.graft.{first}"
+    prefix = f"{GRAFT_PREFIX}{first}"
     # The parser cannot see the network's tensors. Constants stand in for them, and end up unused.
     placeholders = [
         onnx.numpy_helper.from_array(

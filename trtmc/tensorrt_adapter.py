@@ -16,6 +16,7 @@ from trtmc import device, dtypes
 from trtmc.dtypes import DType
 from trtmc.errors import KernelError, TrtmcError
 from trtmc.extras import missing, require
+from trtmc.network_index import layer_kind
 from trtmc.network_notes import notes_of
 from trtmc.onnx_graft import graft_plugin
 from trtmc.plugin import PACKAGED_FOLDER, Plugin, load_plugin
@@ -31,7 +32,7 @@ _lock = threading.RLock()
 
 
 def _make_logger(trt: Any) -> Any:
-    class Logger(trt.ILogger):  # type: ignore[misc]
+    class Logger(trt.ILogger):
         """Keeps errors for the exception that follows, and prints warnings."""
 
         def __init__(self) -> None:
@@ -72,6 +73,10 @@ class TensorRT:
         """Such a TensorRT finishes an engine for the GPU that loads it."""
         return self._rtx
 
+    @property
+    def has_aliasing(self) -> bool:
+        return self._rtx or self._release >= (10, 3)
+
     def why_not_on(self, gpu: device.Gpu) -> str | None:
         """Why engines cannot run on a GPU, as far as is known."""
         capability = float(gpu.capability)
@@ -93,6 +98,18 @@ class TensorRT:
     def clear_errors(self) -> None:
         self.logger.errors.clear()
         load_plugin().take_error()
+
+    def raise_kernel_error(self) -> None:
+        if message := load_plugin().take_error():
+            raise KernelError(message)
+
+    def infer_shapes(self, context: Any) -> bool:
+        """Whether the shapes that a context was given fit together."""
+        try:
+            context.infer_shapes()
+        except (RuntimeError, ValueError):
+            return False
+        return True
 
     def failure(self, what: str) -> TrtmcError:
         """The error for a call that failed: the plugin's own words, or else TensorRT's."""
@@ -233,6 +250,8 @@ class TensorRT:
         if hasattr(trt.BuilderFlag, "TF32"):
             config.clear_flag(trt.BuilderFlag.TF32)  # fp32 means fp32
         if self._old:
+            # Otherwise two contexts cannot use one profile, as they can from TensorRT 10 on.
+            config.set_preview_feature(trt.PreviewFeature.PROFILE_SHARING_0806, True)
             # With these sources, a network that holds a plugin loads cuBLAS and cuDNN for nothing.
             unused = (trt.TacticSource.CUBLAS, trt.TacticSource.CUBLAS_LT, trt.TacticSource.CUDNN)
             config.set_tactic_sources(
@@ -258,7 +277,7 @@ class TensorRT:
         exact = [
             layer
             for layer, types in zip(layers, outputs, strict=True)
-            if types == {trt.float32} and layer.type.name not in moves_data
+            if types == {trt.float32} and layer_kind(layer) not in moves_data
         ]
         config.set_flag(trt.BuilderFlag.FP16)
         config.set_flag(trt.BuilderFlag.PREFER_PRECISION_CONSTRAINTS)
@@ -266,6 +285,17 @@ class TensorRT:
             if not layer.precision_is_set:
                 layer.precision = trt.float32
                 layer.set_output_type(0, trt.float32)
+
+    @functools.cached_property
+    def _layer_classes(self) -> dict[str, type]:
+        return {name.upper(): each for name, each in vars(self.module).items() if "Layer" in name}
+
+    def downcast(self, layer: Any) -> Any:
+        """The network hands out a layer as an ILayer, without the members of its own class."""
+        if type(layer) is self.module.ILayer:
+            name = f"I{layer.type.name.replace('_', '')}LAYER"
+            layer.__class__ = self._layer_classes.get(name, type(layer))
+        return layer
 
     def cast(self, network: Any, tensor: Any, dtype: DType) -> Any:
         """Returns the layer."""

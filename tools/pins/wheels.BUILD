@@ -8,7 +8,6 @@ filegroup(
         ["root/**"],
         exclude = [
             "**/__pycache__/**",
-            "**/tests/**",
             "root/onnx/backend/test/**",
         ],
     ),

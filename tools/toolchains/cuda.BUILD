@@ -28,6 +28,7 @@ cc_library(
     hdrs = glob([
         _CUDA + "/include/*.h*",
         _CUDA + "/include/crt/*",
+        _CUDA + "/include/nv/**",
     ]),
     includes = [_CUDA + "/include"],
 )

@@ -1,5 +1,6 @@
 """One use of a kernel, with every type known and every size an expression of its inputs' axes."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,6 +15,10 @@ class TensorType:
 
     def __str__(self) -> str:
         return f"{self.dtype}[{', '.join(str(size) if size >= 0 else '?' for size in self.shape)}]"
+
+    def admits(self, shape: Sequence[int]) -> bool:
+        pairs = zip(self.shape, shape, strict=False)
+        return len(shape) == len(self.shape) and all(own in (-1, size) for own, size in pairs)
 
     def dims(self, index: int) -> tuple[Expr, ...]:
         """Its sizes, when it is input `index`."""

@@ -1,0 +1,63 @@
+"""Each example, as a user runs it."""
+
+import numpy as np
+
+from tests.support import gpt2
+from tests.support.engines import need_builder, need_gpu
+from tests.support.files import ROOT, command, python
+from tests.support.onnx_models import write_model
+from trtmc.runtime import why_no_gpu
+
+
+def example(name, *flags, cwd=None):
+    need_builder()
+    shown = python(ROOT / f"examples/{name}.py", *flags, cwd=cwd).stdout
+    assert ("needs a GPU" in shown) == bool(why_no_gpu())
+    return shown
+
+
+def test_identity_copy():
+    shown = example("identity_copy")
+    assert "3. Built and serialized the engine" in shown
+    need_gpu()
+    assert shown.endswith("6. The output equals the input\n")
+
+
+def test_gpt2_residual_add(tmp_path):
+    gpt2.write_checkpoint(tmp_path, n_embd=768, n_inner=64, n_layer=1)
+    shown = example("gpt2_residual_add", "--model=.", "--optimization_level=0", cwd=tmp_path)
+    assert "replaces h.0.attn.residual" in command("inspect", tmp_path / "model.bundle").stdout
+    need_gpu()
+    assert "\nHello" in shown
+
+
+def test_signatures():
+    shown = example("signatures")
+    assert "'weight' is float16[512], but H = 768 from input 0 'x'" in shown
+    need_gpu()
+    assert "The engine and the direct call agree: True" in shown
+
+
+def test_replace_layers():
+    shown = example("replace_layers")
+    assert "replaces mean, centre, square" in shown
+    need_gpu()
+    assert "layer_norm is verified" in shown
+
+
+def test_onnx_embeddings(tmp_path, rng):
+    text = """g (int64[B, T] input_ids, int64[B, T] attention_mask, int64[B, T] token_type_ids)
+        => (float[B, T, 8] last_hidden_state) {
+        masked = Mul(input_ids, attention_mask)
+        ids = Add(masked, token_type_ids)
+        rows = Gather(table, ids)
+        last_hidden_state = LayerNormalization(rows, w, w)
+    }"""
+    (tmp_path / "onnx").mkdir()
+    weights = {"table": rng.random((257, 8), "f"), "w": np.arange(8, dtype="f")}
+    write_model(tmp_path / "onnx/model.onnx", text, weights)
+    gpt2.write_tokenizer(tmp_path)
+    shown = example("onnx_embeddings", f"--model={tmp_path}", "--optimization_level=0")
+    assert "Replaced 1 LayerNorms" in shown
+    need_gpu()
+    assert shown.count("least cosine 1.0000") == 4

@@ -1,0 +1,156 @@
+"""From a checkpoint or an ONNX model to a bundle."""
+
+import functools
+import os
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from trtmc import device, graph
+from trtmc.build_request import INFERENCE, PRECISIONS, TEXT_GENERATION, BuildRequest, names_onnx
+from trtmc.bundle import DecoderFacts, EngineFacts, KernelLayer, Manifest, write_bundle
+from trtmc.dtypes import FLOAT16, FLOAT32, DType, parse_dtype
+from trtmc.engine_builder import EngineBuilder
+from trtmc.errors import TrtmcError
+from trtmc.families import FAMILIES, family_name
+from trtmc.families.checkpoint import Checkpoint
+from trtmc.families.decoder import Decoder
+from trtmc.files import check_writable
+from trtmc.kernel_layer import BUILT_IN_KERNELS
+from trtmc.network_index import NetworkIndex, network_inputs, network_outputs
+from trtmc.network_notes import notes_of
+from trtmc.onnx_models import parse_model
+from trtmc.onnx_models.shape_ranges import shape_ranges
+from trtmc.operands import operand_of
+from trtmc.progress import say, stage
+from trtmc.tensorrt_adapter import load_tensorrt, tensorrt_of
+
+_ENGINE_FILE = "engine_0.plan"
+
+
+@dataclass(frozen=True)
+class _Model:
+    builder: EngineBuilder
+    family: str
+    task: str
+    precision: DType | None  # none for an ONNX model's own
+    decoder: DecoderFacts | None = None
+    files: dict[str, bytes] = field(default_factory=dict)
+
+
+def _new_builder(request: BuildRequest) -> EngineBuilder:
+    if request.verify:
+        load_tensorrt(request.backend).require_gpu()
+    return EngineBuilder(
+        backend=request.backend,
+        optimization_level=request.optimization_level,
+        verbose=request.verbose,
+    )
+
+
+def _from_checkpoint(request: BuildRequest) -> _Model:
+    checkpoint = Checkpoint(request.model_dir)
+    name = family_name(checkpoint, request.family)
+    family = FAMILIES[name](checkpoint)
+    shape = family.shape
+    capacity = request.max_sequence_length or shape.max_positions
+    if capacity > shape.max_positions:
+        raise ValueError(
+            f"max_sequence_length is {capacity}, but {checkpoint} has {shape.max_positions} "
+            "positions; use that many or fewer"
+        )
+    dtype = parse_dtype(request.precision or (FLOAT16 if shape.is_half else FLOAT32))
+    files = checkpoint.tokenizer_files()
+    builder = _new_builder(request)
+    decoder = Decoder(builder, shape, dtype, capacity, request.max_batch_size)
+    decoder.finish(family.logits(decoder))
+    facts = DecoderFacts(
+        capacity, request.max_batch_size, shape.vocab_size, shape.eos_token_ids, decoder.caches
+    )
+    return _Model(builder, name, TEXT_GENERATION, dtype, facts, files)
+
+
+def _from_onnx(request: BuildRequest) -> _Model:
+    path = Path(request.model_dir)
+    if not path.is_file():
+        raise FileNotFoundError(f"the ONNX model {path} does not exist; check the path")
+    if os.path.exists(request.output_path) and path.samefile(request.output_path):
+        raise ValueError(f"{path} is the model itself; write the bundle elsewhere")
+    precision = None if request.precision is None else parse_dtype(request.precision)
+    builder = _new_builder(request)
+    parse_model(builder.network, path, precision, request.kernels)
+    inputs = [each.name for each in network_inputs(builder.network)]
+    try:
+        ranges = shape_ranges(request.min_shapes, request.opt_shapes, request.max_shapes, inputs)
+        builder.add_profile(ranges)
+    except ValueError as error:
+        raise ValueError(f"{error} (--min-shapes, --opt-shapes, --max-shapes)") from None
+    return _Model(builder, "onnx", INFERENCE, precision)
+
+
+def _transform(request: BuildRequest, network: Any) -> None:
+    try:
+        if request.graph_transform is not None:
+            request.graph_transform(network, 0)
+    except TrtmcError:
+        raise
+    except Exception as error:
+        raise TrtmcError(
+            f"graph_transform raised {type(error).__name__}: {error}; mend it, and build again"
+        ) from error
+
+
+def _engine_facts(network: Any) -> EngineFacts:
+    index, notes = NetworkIndex(network), notes_of(network)
+    live = index.live_nodes()
+    replaced = {swap.layer: swap.replaced for swap in notes.swaps}
+    kernels = {i: name for i, name in notes.kernel_layers.items() if name not in BUILT_IN_KERNELS}
+    layers = [
+        KernelLayer(
+            kernel,
+            index.nodes[i].layer.name,
+            [index.nodes[each].layer.name for each in replaced.get(i, ())],
+        )
+        for i, kernel in kernels.items()
+        if index.nodes[i] in live
+    ]
+    if unused := [i for i in kernels if index.nodes[i] not in live]:
+        say(f"Nothing reads {index.nodes[unused[0]].layer.name}, so the engine leaves it out")
+    operand = functools.partial(operand_of, network, what="an input or output of the network")
+    inputs, outputs = (
+        {each.name: str(operand(each).type) for each in tensors}
+        for tensors in (network_inputs(network), network_outputs(network))
+    )
+    return EngineFacts(_ENGINE_FILE, inputs, outputs, layers)
+
+
+def build(request: BuildRequest) -> None:
+    """Writes the bundle. If anything fails, a file at `output_path` stays as it was."""
+    check_writable(request.output_path)
+    with stage(f"Reading {request.model_dir}"):
+        model = _from_onnx(request) if names_onnx(request) else _from_checkpoint(request)
+    network = model.builder.network
+    tensorrt = tensorrt_of(network)
+    _transform(request, network)
+    engine = _engine_facts(network)
+    if request.verify:
+        with stage("Verifying the kernels"):
+            for report in graph.verify(network, optimization_level=request.optimization_level):
+                say(str(report))
+    with stage(
+        f"Building the engine with {tensorrt}, with {len(engine.kernel_layers)} kernel layers"
+    ):
+        plan = model.builder.build()
+    manifest = Manifest(
+        family=model.family,
+        task=model.task,
+        precision=PRECISIONS[model.precision] if model.precision else "model",
+        backend=tensorrt.backend,
+        tensorrt_version=tensorrt.version,
+        gpu=None if tensorrt.builds_without_gpu else device.describe_gpu(),
+        kernels=sorted({each.kernel for each in engine.kernel_layers}),
+        engines=[engine],
+        decoder=model.decoder,
+    )
+    write_bundle(request.output_path, manifest, {_ENGINE_FILE: plan, **model.files})
+    say(f"Wrote {request.output_path}, {os.path.getsize(request.output_path) / 1e6:.1f} MB")

@@ -1,0 +1,35 @@
+"""The `trtmc` command. Each subcommand imports what it needs only when it runs."""
+
+import argparse
+import signal
+import sys
+from collections.abc import Sequence
+
+import trtmc
+from trtmc.cli import build, doctor, inspect, run
+from trtmc.cli.arguments import UsageError
+from trtmc.errors import TrtmcError
+
+_COMMANDS = {"build": build, "run": run, "inspect": inspect, "doctor": doctor}
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    # Python would see Ctrl-C only when TensorRT returns, which can take minutes.
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    parser = argparse.ArgumentParser(prog="trtmc", description=trtmc.__doc__, allow_abbrev=False)
+    parser.add_argument("--version", action="version", version=f"trtmc {trtmc.__version__}")
+    commands = parser.add_subparsers(dest="command", required=True)
+    for name, module in _COMMANDS.items():
+        about = module.__doc__
+        module.declare(commands.add_parser(name, help=about, description=about, allow_abbrev=False))
+    options = parser.parse_args(arguments)
+    try:
+        _COMMANDS[options.command].execute(options)
+        sys.stdout.flush()
+    except BrokenPipeError:
+        sys.stdout = None  # Python would try to flush it again as it exits
+        return 1
+    except (UsageError, TrtmcError, ValueError, OSError, MemoryError) as error:
+        print(f"trtmc {options.command}: error: {str(error) or 'out of memory'}", file=sys.stderr)
+        return 2 if isinstance(error, UsageError) else 1
+    return 0

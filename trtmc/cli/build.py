@@ -1,0 +1,113 @@
+"""Builds a bundle from a Hugging Face checkpoint or an ONNX model."""
+
+import argparse
+import dataclasses
+import os
+from typing import Any
+
+from trtmc.build_request import BACKENDS, BuildRequest, names_onnx
+from trtmc.cli.arguments import UsageError, checking_usage, declare_kernels, named_kernels
+from trtmc.progress import say
+
+_FIELDS = (
+    *("family", "task", "precision", "backend", "max_sequence_length", "max_batch_size"),
+    *("optimization_level", "verbose", "verify", "min_shapes", "opt_shapes", "max_shapes"),
+)
+
+
+def declare(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("model", help="a checkpoint's folder, its name on the Hub, or an .onnx file")
+    add("-o", "--output", required=True, metavar="BUNDLE")
+    add("--precision", help="fp16 or fp32; by default, the model's own")
+    add(
+        "--backend",
+        choices=BACKENDS,
+        help="TensorRT or TensorRT-RTX; by default, the one installed",
+    )
+    add("--optimization-level", type=int, metavar="N", help="TensorRT's, from 0 to 5")
+    add("--family", help="gpt2 or onnx; by default, the model's own")
+    add("--task", help="text_generation or inference; by default, the model's own")
+    add("--verbose", action="store_true", help="show TensorRT's log")
+
+    add = parser.add_argument_group("checkpoints").add_argument
+    add(
+        "--max-sequence-length",
+        type=int,
+        metavar="N",
+        help="the prompt and the new tokens together",
+    )
+    add("--max-batch-size", type=int, default=1, metavar="N")
+
+    add = parser.add_argument_group(
+        "ONNX models", "Shapes are like ids:1x16,mask:1x16."
+    ).add_argument
+    for flag, which in (("min", "least"), ("opt", "usual"), ("max", "greatest")):
+        add(f"--{flag}-shapes", metavar="SHAPES", help=f"the {which} shape of each dynamic input")
+
+    add = parser.add_argument_group("replacing layers").add_argument
+    add(
+        "--replace",
+        nargs=3,
+        action="append",
+        default=[],
+        metavar=("PATTERN", "LIBRARY", "FUNCTION"),
+        help="put a kernel in place of each instance of a pattern",
+    )
+    add(
+        "--signature",
+        nargs=2,
+        action="append",
+        default=[],
+        metavar=("LIBRARY", "SIGNATURE"),
+        help="for a library that carries none",
+    )
+    add("--cast", action="store_true", help="insert the casts that a kernel needs")
+    add("--verify", action="store_true", help="check each kernel against what it replaces")
+    declare_kernels(
+        parser, "Binds an ONNX model's custom operator, or names a kernel of --replace."
+    )
+
+
+def execute(options: argparse.Namespace) -> None:
+    from trtmc import graph
+    from trtmc.builder import build
+    from trtmc.graph.patterns import parse_pattern
+    from trtmc.kernel import Kernel, load_kernel
+    from trtmc.onnx_models.shape_ranges import parse_shapes
+
+    with checking_usage():
+        request = BuildRequest(
+            options.model, options.output, **{f: getattr(options, f) for f in _FIELDS}
+        )
+        for shapes in (request.min_shapes, request.opt_shapes, request.max_shapes):
+            parse_shapes(shapes)
+        for pattern, _, _ in options.replace:
+            parse_pattern(pattern)
+    real = os.path.realpath
+    signatures = {real(library): text for library, text in options.signature}
+    names = {(real(library), function): name for library, function, name in named_kernels(options)}
+    replacing = {(real(library), function) for _, library, function in options.replace}
+    operators = [
+        each for each in named_kernels(options) if (real(each[0]), each[1]) not in replacing
+    ]
+    if unused := set(signatures) - {library for library, _ in (*names, *replacing)}:
+        raise UsageError(f"--signature names {min(unused)}, which no kernel is taken from")
+    if operators and not names_onnx(request):
+        raise UsageError(f"no --replace uses the kernel {operators[0][2]}; add one")
+    if options.verify and not (operators or replacing):
+        raise UsageError("--verify has no kernel to check; add --replace")
+
+    def load(library: str, function: str, name: str | None = None) -> Kernel:
+        name = name or names.get((real(library), function))
+        return load_kernel(library, function, name=name, signature=signatures.get(real(library)))
+
+    swaps = [(pattern, load(library, function)) for pattern, library, function in options.replace]
+
+    def transform(network: Any, _engine_index: int) -> None:
+        for pattern, kernel in swaps:
+            for swap in graph.replace_all(network, pattern, kernel, cast=options.cast):
+                say(str(swap))
+
+    kernels = [load(*each) for each in operators]
+    build(dataclasses.replace(request, graph_transform=transform, kernels=kernels))

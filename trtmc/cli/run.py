@@ -1,0 +1,81 @@
+"""Runs a bundle on a prompt or on tensors, and prints one JSON object."""
+
+import argparse
+import dataclasses
+import json
+import time
+from pathlib import Path
+
+from trtmc.cli.arguments import UsageError, checking_usage, declare_kernels, named_kernels
+
+_SAMPLING = ("temperature", "top_k", "top_p", "seed")
+
+
+def declare(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("bundle")
+    parser.add_argument("--runtime-root", metavar="DIR", help="the folder of the plugin library")
+    source = parser.add_mutually_exclusive_group(required=True)
+    source.add_argument("--prompt", help="the text to continue")
+    source.add_argument("--inputs", metavar="FILE", help="tensors, as .npz or .safetensors")
+    parser.add_argument("--outputs", metavar="FILE", help="where the outputs for --inputs go")
+    add = parser.add_argument_group(
+        "generation", "Without a flag that samples, it is greedy."
+    ).add_argument
+    add("--max-new-tokens", type=int, metavar="N", help="32 by default")
+    add("--temperature", type=float, metavar="T", help="0 is greedy")
+    add("--top-k", type=int, metavar="K", help="sample among the K likeliest tokens")
+    add("--top-p", type=float, metavar="P", help="sample among the likeliest that add up to P")
+    add("--seed", type=int, help="makes sampling repeatable")
+    declare_kernels(parser, "A bundle loads no native code by itself.")
+
+
+def execute(options: argparse.Namespace) -> None:
+    from trtmc.byok import load_byok_kernel
+    from trtmc.plugin import LIBRARY_NAME, load_plugin
+    from trtmc.runtime import TextGenerator
+    from trtmc.runtime.sampling import Sampling
+    from trtmc.tensor_files import check_format
+
+    given = {name: getattr(options, name) for name in (*_SAMPLING, "max_new_tokens")}
+    settings = {name: value for name, value in given.items() if value is not None}
+    kernels = named_kernels(options)
+    if (options.inputs is None) != (options.outputs is None) or (options.inputs and settings):
+        raise UsageError("--inputs goes with --outputs, and the flags for generation with --prompt")
+    if settings.get("max_new_tokens", 1) < 1:
+        raise UsageError("--max-new-tokens must be 1 or more")
+    with checking_usage():
+        Sampling(*(given[name] for name in _SAMPLING))
+        for path in (options.inputs, options.outputs) if options.prompt is None else ():
+            check_format(path)
+
+    if options.runtime_root is not None:
+        load_plugin(Path(options.runtime_root, LIBRARY_NAME))
+    for library, function, name in kernels:
+        load_byok_kernel(library, function, name)
+    if options.prompt is None:
+        result = _run_tensors(options)
+    else:
+        result = dataclasses.asdict(
+            TextGenerator(options.bundle).generate(options.prompt, **settings)
+        )
+    print(json.dumps(result))
+
+
+def _run_tensors(options: argparse.Namespace) -> dict[str, object]:
+    from trtmc.files import check_writable
+    from trtmc.runtime import Engine
+    from trtmc.tensor_files import read_tensors, write_tensors
+
+    check_writable(options.outputs)
+    inputs = read_tensors(options.inputs)
+    start = time.perf_counter()
+    engine = Engine.load(options.bundle)
+    loaded = time.perf_counter()
+    outputs = engine.run(inputs)
+    done = time.perf_counter()
+    write_tensors(options.outputs, outputs)
+    return {
+        "outputs": {name: f"{each.dtype}{list(each.shape)}" for name, each in outputs.items()},
+        "setup_ms": round(1000 * (loaded - start), 3),
+        "run_ms": round(1000 * (done - loaded), 3),
+    }

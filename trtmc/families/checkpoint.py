@@ -1,0 +1,146 @@
+"""A Hugging Face checkpoint, in a folder or on the Hub. Nothing in it is run or unpickled."""
+
+import functools
+import json
+import os
+import re
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+
+from trtmc.errors import CheckpointError
+from trtmc.extras import require
+from trtmc.files import PathLike
+from trtmc.records import from_record
+
+_Config = TypeVar("_Config")
+_EXTRA = "huggingface"
+_HUB_NAME = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?")
+
+
+class Checkpoint:
+    def __init__(self, model: PathLike) -> None:
+        self._model = os.fspath(model)
+        self._is_local = os.path.isdir(model)
+        if not self._is_local and (os.path.exists(model) or not _HUB_NAME.fullmatch(self._model)):
+            raise FileNotFoundError(
+                f"{model} is no checkpoint; name a folder, a model on the Hugging Face Hub, or an "
+                ".onnx file"
+            )
+        self.config = self.json("config.json")
+
+    def __str__(self) -> str:
+        return self._model
+
+    def file(self, name: str) -> Path | None:
+        if self._is_local:
+            path = Path(self._model, name)
+            return path if path.is_file() else None
+        hub = require("huggingface_hub", _EXTRA)
+        try:
+            return Path(hub.hf_hub_download(self._model, name))
+        except Exception as error:  # what the Hub's client raises depends on its HTTP library
+            absent = isinstance(error, hub.errors.EntryNotFoundError)
+            if absent and name != "config.json":
+                return None
+            raise CheckpointError(
+                f"{self} is no folder, and the Hugging Face Hub does not give its {name} "
+                f"({str(error).strip().splitlines()[0]}); check the name, or download it first"
+            ) from None
+
+    def _required(self, name: str) -> Path:
+        if (path := self.file(name)) is None:
+            raise CheckpointError(f"{self} has no {name}; name a whole Hugging Face checkpoint")
+        return path
+
+    def _damaged(self, name: str, cause: object) -> CheckpointError:
+        return CheckpointError(f"{name} of {self} is damaged ({cause}); download it again")
+
+    def json(self, name: str) -> dict[str, Any]:
+        try:
+            found = json.loads(self._required(name).read_bytes())
+        except (ValueError, RecursionError) as error:
+            raise self._damaged(name, error) from None
+        if not isinstance(found, dict):
+            raise self._damaged(name, "it holds no object")
+        return found
+
+    def read_config(self, kind: type[_Config]) -> _Config:
+        try:
+            return from_record(kind, self.config)
+        except ValueError as error:
+            raise CheckpointError(f"config.json of {self} is not supported: {error}") from None
+
+    def _weight_files(self) -> list[str]:
+        index = "model.safetensors.index.json"
+        if self.file("model.safetensors"):
+            return ["model.safetensors"]
+        if not self.file(index):
+            raise CheckpointError(
+                f"{self} has no model.safetensors, and trtmc reads no pickle; save it with "
+                "transformers' save_pretrained"
+            )
+        shards = self.json(index).get("weight_map")
+        names = list(shards.values()) if isinstance(shards, dict) else [None]
+        if not all(isinstance(name, str) and name == os.path.basename(name) for name in names):
+            raise self._damaged(index, "its weight_map must name files beside it")
+        return sorted(set(map(str, names)))
+
+    @functools.cached_property
+    def _tensors(self) -> dict[str, Any]:
+        """The open file that holds each."""
+        safetensors = require("safetensors", _EXTRA)
+        require("ml_dtypes", _EXTRA)  # it teaches NumPy bfloat16
+        tensors: dict[str, Any] = {}
+        for name in self._weight_files():
+            try:
+                file = safetensors.safe_open(self._required(name), "np")
+            except safetensors.SafetensorError as error:
+                raise self._damaged(name, error) from None
+            tensors |= dict.fromkeys(file.keys(), file)
+        return tensors
+
+    def has(self, name: str) -> bool:
+        return name in self._tensors
+
+    def is_half(self, name: str) -> bool:
+        return self._type_of(name) in ("F16", "BF16")
+
+    def _type_of(self, name: str) -> str:
+        if not self.has(name):
+            raise CheckpointError(f"{self} has no tensor {name}; its weights do not fit its config")
+        return self._tensors[name].get_slice(name).get_dtype()
+
+    def tensor(self, name: str, *shape: int) -> np.ndarray:
+        """In fp32."""
+        if (kind := self._type_of(name)) not in ("F16", "BF16", "F32", "F64"):
+            raise CheckpointError(f"{name} of {self} is {kind}; use weights that are not quantized")
+        found = self._tensors[name].get_tensor(name)
+        if found.shape != shape:
+            raise CheckpointError(
+                f"{name} of {self} has the shape {found.shape}, but its config calls for {shape}"
+            )
+        return found.astype(np.float32, copy=False)
+
+    def tokenizer_files(self) -> dict[str, bytes]:
+        """A byte-level BPE given as vocab.json and merges.txt is converted."""
+        tokenizers = require("tokenizers", _EXTRA)
+        path = self.file("tokenizer.json")
+        parts = [] if path else [self.file("vocab.json"), self.file("merges.txt")]
+        if not all(parts):
+            raise CheckpointError(f"{self} has no tokenizer.json; save its tokenizer beside it")
+        try:
+            if path:
+                tokenizer = tokenizers.Tokenizer.from_file(str(path))
+            else:
+                tokenizer = tokenizers.ByteLevelBPETokenizer(*map(str, parts))
+                ends = [each for each in ["<|endoftext|>"] if each in tokenizer.get_vocab()]
+                tokenizer.add_special_tokens(ends)
+        except Exception as error:  # the library raises nothing more specific
+            raise self._damaged("the tokenizer", error) from None
+        files = {"tokenizer.json": tokenizer.to_str().encode()}
+        for name in ("tokenizer_config.json", "chat_template.jinja"):
+            if optional := self.file(name):
+                files[name] = optional.read_bytes()
+        return files

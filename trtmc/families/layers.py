@@ -1,0 +1,117 @@
+"""A transformer's arithmetic in TensorRT's layers, each with a stable name."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from trtmc.dtypes import FLOAT32, DType
+from trtmc.errors import CheckpointError
+from trtmc.operands import add_constant
+from trtmc.tensorrt_adapter import tensorrt_of
+
+
+class Layers:
+    """Each method gives `name` to its last layer and to its result. Activations have rank 2."""
+
+    def __init__(self, network: Any, dtype: DType) -> None:
+        self.network, self.dtype = network, dtype
+        self._tensorrt = tensorrt_of(network)
+        self.trt = self._tensorrt.module
+
+    def named(self, name: str, layer: Any) -> Any:
+        if layer is None:
+            raise self._tensorrt.failure(f"could not add the layer {name}")
+        layer.name = layer.get_output(0).name = name
+        return layer.get_output(0)
+
+    def constant(self, name: str, values: Any, dtype: DType | None = None) -> Any:
+        dtype = dtype or self.dtype
+        with np.errstate(over="ignore"):
+            array = np.asarray(values).astype(dtype.numpy)
+        if not np.isfinite(array).all():
+            raise CheckpointError(f"{name} is not finite in {dtype}; build in fp32, or mend it")
+        return self.named(name, add_constant(self.network, array, dtype, array.shape))
+
+    def cast(self, name: str, x: Any, source: DType, target: DType) -> Any:
+        return (
+            x
+            if source == target
+            else self.named(name, self._tensorrt.cast(self.network, x, target))
+        )
+
+    def combine(self, name: str, operation: str, a: Any, b: Any) -> Any:
+        op = getattr(self.trt.ElementWiseOperation, operation)
+        return self.named(name, self.network.add_elementwise(a, b, op))
+
+    def add(self, name: str, a: Any, b: Any) -> Any:
+        return self.combine(name, "SUM", a, b)
+
+    def multiply(self, name: str, a: Any, b: Any) -> Any:
+        return self.combine(name, "PROD", a, b)
+
+    def activate(self, name: str, function: str, x: Any) -> Any:
+        kind = getattr(self.trt.ActivationType, function)
+        return self.named(name, self.network.add_activation(x, kind))
+
+    def matmul(self, name: str, a: Any, b: Any, transpose: bool = False) -> Any:
+        how = self.trt.MatrixOperation
+        second = how.TRANSPOSE if transpose else how.NONE
+        return self.named(name, self.network.add_matrix_multiply(a, how.NONE, b, second))
+
+    def gather(self, name: str, table: Any, indices: Any) -> Any:
+        return self.named(name, self.network.add_gather(table, indices, 0))
+
+    def reshape(
+        self, name: str, x: Any, shape: Any, before: Sequence[int] = (), after: Sequence[int] = ()
+    ) -> Any:
+        """`shape` is a tensor or a tuple, where 0 keeps a size. The others are transpositions."""
+        layer = self.network.add_shuffle(x)
+        if isinstance(shape, tuple):
+            layer.reshape_dims = shape
+        else:
+            layer.set_input(1, shape)
+        if before:
+            layer.first_transpose = before
+        if after:
+            layer.second_transpose = after
+        return self.named(name, layer)
+
+    def linear(self, name: str, x: Any, weight: np.ndarray, bias: np.ndarray | None = None) -> Any:
+        """`weight` is [inputs, outputs]."""
+        matrix = self.constant(f"{name}.weight", weight)
+        if bias is None:
+            return self.matmul(name, x, matrix)
+        product = self.matmul(f"{name}.matmul", x, matrix)
+        return self.add(name, product, self.constant(f"{name}.bias", bias[None]))
+
+    def layer_norm(
+        self, name: str, x: Any, weight: np.ndarray, bias: np.ndarray, eps: float
+    ) -> Any:
+        scale = self.constant(f"{name}.weight", weight[None])
+        shift = self.constant(f"{name}.bias", bias[None])
+        return self.named(name, self._tensorrt.layer_norm(self.network, x, scale, shift, eps))
+
+    def gelu(self, name: str, x: Any, approximate: bool) -> Any:
+        """It computes in fp32, where the cube cannot overflow."""
+
+        def with_number(step: str, operation: str, a: Any, number: float) -> Any:
+            constant = self.constant(f"{name}.{step}.constant", [[number]], FLOAT32)
+            return self.combine(f"{name}.{step}", operation, a, constant)
+
+        x = self.cast(f"{name}.input", x, self.dtype, FLOAT32)
+        if approximate:
+            square = self.multiply(f"{name}.square", x, x)
+            cube = self.multiply(f"{name}.cube", square, x)
+            inner = self.add(f"{name}.inner", x, with_number("small", "PROD", cube, 0.044715))
+            scaled = with_number("scaled", "PROD", inner, math.sqrt(2 / math.pi))
+            curve = self.activate(f"{name}.tanh", "TANH", scaled)
+        else:
+            scaled = with_number("scaled", "PROD", x, math.sqrt(0.5))
+            curve = self.named(
+                f"{name}.erf", self.network.add_unary(scaled, self.trt.UnaryOperation.ERF)
+            )
+        half, gate = with_number("half", "PROD", x, 0.5), with_number("gate", "SUM", curve, 1)
+        result = self.multiply(name if self.dtype == FLOAT32 else f"{name}.product", half, gate)
+        return self.cast(name, result, FLOAT32, self.dtype)

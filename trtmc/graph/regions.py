@@ -1,0 +1,82 @@
+"""The layers between some tensors and others, and whether a kernel can take their place."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from trtmc.errors import GraphError
+from trtmc.graph.view import CASTS, NetworkView
+from trtmc.network_index import Node
+
+
+def region_between(view: NetworkView, inputs: Sequence[Any], outputs: Sequence[Any]) -> list[Node]:
+    """The layers that come from the inputs and lead to the outputs, in order."""
+    declared = {id(tensor) for tensor in inputs}
+    reached = set(declared)
+    region = []
+    for node in view.in_order(view.upstream(outputs, lambda tensor: id(tensor) in declared)):
+        if any(id(tensor) in reached for tensor in node.inputs):
+            region.append(node)
+            reached.update(map(id, node.outputs))
+    for tensor in outputs:
+        if id(tensor) in declared:
+            raise GraphError(f"{tensor.name!r} is both an input and an output of the region")
+        if id(tensor) not in reached:
+            raise GraphError(f"the output {tensor.name!r} is not computed from the inputs")
+    for node in region:
+        for tensor in node.inputs:
+            if tensor is not None and id(tensor) not in reached and not view.is_constant(tensor):
+                raise GraphError(
+                    f"the layer {node.layer.name!r} is in the region and reads {tensor.name!r}, "
+                    "which is not among the inputs; add it, or choose a smaller region"
+                )
+    _check_leaks(view, region, inputs, outputs)
+    if len(outputs) > 1:
+        _check_order(view, region, inputs, outputs)
+    return region
+
+
+def own_layers(
+    view: NetworkView, region: Sequence[Node], inputs: Sequence[Any], outputs: Sequence[Any]
+) -> list[Node]:
+    """Other layers may share what merely converts an input, or only rearranges a constant."""
+    converted = {id(tensor) for tensor in inputs}
+    results = {id(tensor) for tensor in outputs}
+    own = []
+    for node in region:
+        made = set(map(id, node.outputs))
+        if made & results:
+            own.append(node)
+        elif node.kind in CASTS and id(node.inputs[0]) in converted:
+            converted |= made
+        elif not all(map(view.is_constant, node.outputs)):
+            own.append(node)
+    return own
+
+
+def _check_leaks(
+    view: NetworkView, region: Sequence[Node], inputs: Sequence[Any], outputs: Sequence[Any]
+) -> None:
+    inside, results = set(region), set(map(id, outputs))
+    for node in own_layers(view, region, inputs, outputs):
+        for tensor in node.outputs:
+            if id(tensor) in results:
+                continue
+            reader = next((each for each in view.readers(tensor) if each not in inside), None)
+            if reader or tensor.is_network_output:
+                use = f"{reader.layer.name!r} reads it" if reader else "the network outputs it"
+                raise GraphError(
+                    f"{tensor.name!r} leaks out of the region: {use}; add it to the outputs, or "
+                    "choose a smaller region"
+                )
+
+
+def _check_order(
+    view: NetworkView, region: Sequence[Node], inputs: Sequence[Any], outputs: Sequence[Any]
+) -> None:
+    first = min(map(view.depth, outputs))
+    for tensor in inputs:
+        if not view.upstream([tensor], lambda each: view.depth(each) < first).isdisjoint(region):
+            raise GraphError(
+                f"the input {tensor.name!r} is computed from an output of the region, so one "
+                "kernel cannot have both"
+            )

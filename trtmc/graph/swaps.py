@@ -1,0 +1,238 @@
+"""One replacement: planned without touching the network, then made."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from trtmc.dtypes import DType, parse_dtype
+from trtmc.errors import GraphError, SignatureError
+from trtmc.graph.regions import own_layers, region_between
+from trtmc.graph.view import NetworkView
+from trtmc.kernel import Kernel, call_of, input_names, named_arguments, signature_of
+from trtmc.kernel_layer import add_call, cast_operand, check_call, check_cast, output_carrier
+from trtmc.network_index import Node, network_outputs
+from trtmc.network_notes import Place, notes_of
+from trtmc.operands import CAST_BY_VALUE, Operand
+from trtmc.signature.call import Call, TensorType
+
+
+@dataclass(frozen=True)
+class Swap:
+    kernel: Kernel
+    layer: str  # the name of the kernel's layer
+    replaced: list[str]  # the names of the layers that it stands for
+    casts: list[str]  # such as "x: float32 -> float16"
+    outputs: list[Any]  # the tensors that stand for the region's outputs
+
+    def __str__(self) -> str:
+        casts = f" (casts {', '.join(self.casts)})" if self.casts else ""
+        return f"{self.layer} replaces {', '.join(self.replaced)}{casts}"
+
+
+@dataclass(frozen=True)
+class SwapRecord:
+    """What the network's notes keep of a swap, to verify it and to list it in a bundle."""
+
+    kernel: Kernel
+    layer: int
+    replaced: list[int]
+    arguments: dict[str, Any]  # with a Place for each of the network's tensors
+    types: dict[str, DType]  # of the inputs, as the kernel gets them
+    outputs: list[Place | None]
+    # The inputs of each layer of the region and of its constants, in order.
+    wiring: dict[int, list[Place | None]]
+    cast: bool
+    has_reference: bool = True  # whether the replaced layers compute anything
+
+
+@dataclass(frozen=True)
+class Plan:
+    kernel: Kernel
+    arguments: dict[str, Any]  # with an Operand for each tensor
+    call: Call
+    region: list[Node]
+    outputs: list[Operand | None]
+    cast: bool
+
+
+def _wanted_types(kernel: Kernel, named: Mapping[str, Any]) -> dict[str, DType]:
+    """A type variable takes the first of its inputs' types that it can."""
+    signature = signature_of(kernel)
+    present = [spec for spec in signature.inputs if named[spec.name] is not None]
+    wanted = {}
+    for spec in present:
+        if isinstance(spec.dtype, DType):
+            wanted[spec.name] = spec.dtype
+        elif named.get(spec.dtype) is not None:
+            wanted[spec.name] = parse_dtype(named[spec.dtype])
+        else:
+            given = [named[each.name].type.dtype for each in present if each.dtype == spec.dtype]
+            allowed = dict(signature.type_choices).get(spec.dtype, given)
+            wanted[spec.name] = next((each for each in given if each in allowed), allowed[0])
+    return wanted
+
+
+def _bound_call(kernel: Kernel, named: Mapping[str, Any], cast: bool) -> Call:
+    wanted = _wanted_types(kernel, named)
+    converted = {name: TensorType(dtype, named[name].type.shape) for name, dtype in wanted.items()}
+    call = call_of(kernel, {**named, **converted})
+    if not cast:
+        try:
+            call_of(kernel, named)
+        except SignatureError as error:
+            raise SignatureError(f"{error}; to insert casts, pass cast=True or --cast") from None
+    return call
+
+
+def _check_outputs(plan: Plan) -> None:
+    name, made = plan.kernel.name, plan.call.outputs
+    if len(plan.outputs) != len(made) or not any(plan.outputs):
+        raise GraphError(
+            f"{name} has the outputs {', '.join(each.name for each in made)}; name a tensor for "
+            "each, or None for one that is not needed"
+        )
+    for own, old in zip(made, plan.outputs, strict=True):
+        if old is None:
+            continue
+        mismatch = f"{name}: its output {own.name!r} is {own.type}, but {old.value.name!r} is"
+        pairs = zip(own.type.shape, old.type.shape, strict=False)
+        if len(own.dims) != len(old.type.shape) or any(
+            a != b and -1 not in (a, b) for a, b in pairs
+        ):
+            raise GraphError(f"{mismatch} {old.type}")
+        if own.dtype != old.type.dtype and not plan.cast:
+            raise GraphError(f"{mismatch} {old.type}; to insert casts, pass cast=True or --cast")
+
+
+def _tensors(operands: Any) -> list[Any]:
+    values = (each.value for each in operands if isinstance(each, Operand))
+    return [each for each in values if not isinstance(each, np.ndarray)]
+
+
+def plan_swap(
+    view: NetworkView,
+    kernel: Kernel,
+    inputs: Sequence[Any] | Mapping[str, Any],
+    outputs: Sequence[Any],
+    scalars: Mapping[str, Any],
+    cast: bool,
+) -> Plan:
+    if not isinstance(kernel, Kernel):
+        raise TypeError(f"kernel must come from trtmc.load_kernel, and not be {kernel!r}")
+    if not isinstance(inputs, Sequence | Mapping) or not isinstance(outputs, Sequence):
+        raise TypeError("inputs and outputs must be lists of tensors")
+    if not isinstance(inputs, Mapping):
+        names = [spec.name for spec in signature_of(kernel).inputs]
+        if len(inputs) > len(names):
+            raise GraphError(f"{kernel.name} takes {', '.join(names)}, not {len(inputs)} inputs")
+        inputs = dict(zip(names, inputs, strict=False))
+    named = named_arguments(kernel, (), {**inputs, **scalars})
+    for name in input_names(kernel, named):
+        named[name] = view.operand(named[name], f"{kernel.name}: {name!r}")
+    old = [None if each is None else view.operand(each, "an output") for each in outputs]
+    sources, results = _tensors(named.values()), _tensors(old)
+    if len(set(map(id, results))) < sum(each is not None for each in old):
+        raise GraphError("each output must be a different tensor of the network")
+    for tensor in (*sources, *results):
+        if view.place_of(tensor) is None:
+            raise GraphError(f"{tensor.name!r} belongs to another network")
+    call = _bound_call(kernel, named, cast)
+    plan = Plan(kernel, named, call, region_between(view, sources, results), old, cast)
+    _check_outputs(plan)
+    operands = [check_cast(view.network, named[each.name], each.dtype) for each in call.inputs]
+    check_call(view.network, kernel.name, call, operands)
+    for own, each in zip(call.outputs, old, strict=True):
+        if each is None:
+            continue
+        carrier = output_carrier(view.network, own, operands)
+        check_cast(view.network, Operand(None, own.type, carrier), each.type.dtype)
+        if carrier != each.carrier and (each.carrier or own.dtype not in CAST_BY_VALUE):
+            raise GraphError(
+                f"{view.tensorrt} cannot take {each.value.name!r}, of {own.dtype}, from a plugin; "
+                "let the region end at a tensor of another type"
+            )
+    return plan
+
+
+def make_swap(view: NetworkView, plan: Plan, successors: dict[int, Operand]) -> Swap:
+    """`successors` maps each tensor that was replaced since the plan was made to the new one."""
+    network, casts = view.network, []
+
+    def converted(name: str, operand: Operand, dtype: DType, native: bool = False) -> Operand:
+        if operand.type.dtype == dtype:
+            return cast_operand(network, operand, dtype) if native and operand.carrier else operand
+        casts.append(f"{name}: {operand.type.dtype} -> {dtype}")
+        return cast_operand(network, operand, dtype)
+
+    arguments = {
+        name: successors.get(id(each.value), each) if isinstance(each, Operand) else each
+        for name, each in plan.arguments.items()
+    }
+    operands = [converted(each.name, arguments[each.name], each.dtype) for each in plan.call.inputs]
+    index, made = add_call(network, plan.kernel.name, plan.call, operands)
+    pairs = [
+        (
+            old,
+            dataclasses.replace(
+                old, value=converted(own.name, new, old.type.dtype, not old.carrier).value
+            ),
+        )
+        for own, new, old in zip(plan.call.outputs, made, plan.outputs, strict=True)
+        if old is not None
+    ]
+    view.catch_up()
+    own = own_layers(view, plan.region, _tensors(arguments.values()), _tensors(plan.outputs))
+    notes_of(network).swaps.append(_record(view, plan, arguments, index, own))
+    view.replaced.update(own)
+    inside = set(plan.region)
+    for old, new in pairs:
+        view.remember(new)
+        successors[id(old.value)] = new
+        for node in view.consumers(old.value):
+            if node not in inside:
+                view.rewire(node, old.value, new.value)
+        if old.value.is_network_output:
+            _take_over_output(view, old.value, new.value)
+    names = [node.layer.name for node in own]
+    return Swap(
+        plan.kernel, view.nodes[index].layer.name, names, casts, [b.value for _, b in pairs]
+    )
+
+
+def _record(
+    view: NetworkView, plan: Plan, arguments: Mapping[str, Any], layer: int, own: list[Node]
+) -> SwapRecord:
+    def place(value: Any) -> Any:
+        return value if value is None or isinstance(value, np.ndarray) else view.place_of(value)
+
+    read = [*_tensors(arguments.values()), *(each for node in plan.region for each in node.inputs)]
+    nodes = view.upstream(filter(view.is_constant, read)).union(plan.region)
+    return SwapRecord(
+        plan.kernel,
+        layer,
+        [node.index for node in own],
+        {name: place(a.value) if isinstance(a, Operand) else a for name, a in arguments.items()},
+        {each.name: each.dtype for each in plan.call.inputs},
+        [place(each.value) if each else None for each in plan.outputs],
+        {node.index: list(map(place, node.inputs)) for node in view.in_order(nodes)},
+        plan.cast,
+    )
+
+
+def _take_over_output(view: NetworkView, old: Any, new: Any) -> None:
+    """The outputs keep their names, their types and their order."""
+    network = view.network
+    outputs = network_outputs(network)
+    later = outputs[next(i for i, each in enumerate(outputs) if each is old) :]
+    types = [None if (operand := view.operand(each)).carrier else operand.type for each in later]
+    for tensor in later:
+        network.unmark_output(tensor)
+    name, old.name = old.name, f"{new.name}/replaced"
+    new.name = name
+    for tensor, type_ in zip([new, *later[1:]], types, strict=True):
+        network.mark_output(tensor)
+        if type_:
+            view.tensorrt.set_output_type(network, tensor, type_.dtype)

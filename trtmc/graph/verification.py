@@ -1,0 +1,262 @@
+"""Shows that each kernel computes what the layers that it replaced did."""
+
+import functools
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from trtmc import device
+from trtmc.device import DeviceArray
+from trtmc.dtypes import DType
+from trtmc.errors import GraphError, VerificationError
+from trtmc.execution import Context, LoadedEngine
+from trtmc.graph.algebra import Algebra
+from trtmc.graph.memory_checks import check_memory, describe_elements
+from trtmc.graph.swaps import SwapRecord
+from trtmc.graph.trials import Shapes, build_region, fed_arguments, shapes_met, tensor_arguments
+from trtmc.graph.view import NetworkView
+from trtmc.kernel import call_of
+from trtmc.network_index import Node
+from trtmc.network_notes import Place, notes_of
+from trtmc.profiles import ShapeRange
+from trtmc.signature.call import TensorType
+from trtmc.timing import gpu_microseconds
+
+# Given a kernel input's name, shape and NumPy type, it returns values, or None for random ones.
+MakeInput = Callable[[str, tuple[int, ...], Any], np.ndarray | None]
+
+# Eight units in the last place, and for fp32 room for a sum in another order.
+_TOLERANCES = {"float32": 1e-4, "float16": 2**-7, "bfloat16": 2**-4}
+_NARROW_TOLERANCE = 0.25
+
+
+@dataclass(frozen=True)
+class Measurement:
+    """A kernel that stands for a custom operator has no layers to be compared with."""
+
+    shapes: dict[str, tuple[int, ...]]
+    error: float | None
+    layers_us: float | None
+    kernel_us: float | None
+
+
+@dataclass(frozen=True)
+class Verification:
+    kernel: str
+    layers: list[str]  # the kernel's layers that this stands for
+    measurements: list[Measurement]
+
+    def __str__(self) -> str:
+        lines = [f"{self.kernel} is verified, in {len(self.layers)} of its layers"]
+        for each in self.measurements:
+            result = "its use of memory is sound"
+            if each.error is not None:
+                times = f"{each.kernel_us:.1f} us, against {each.layers_us:.1f} us without it"
+                result = f"error {each.error:.1e}; {times}"
+            lines.append(f"  {_describe(each.shapes)}: {result}")
+        return "\n".join(lines)
+
+
+def _describe(shapes: Shapes) -> str:
+    return ", ".join(f"{name}{list(shape)}" for name, shape in shapes.items())
+
+
+def relative_errors(found: np.ndarray, expected: np.ndarray) -> np.ndarray:
+    """Each difference, over the expected value's size plus the typical one's."""
+    found, expected = found.astype(np.float64), expected.astype(np.float64)
+    finite = np.isfinite(expected)
+    typical = np.sqrt(np.mean(np.square(expected[finite]))) if finite.any() else 0
+    with np.errstate(all="ignore"):
+        errors = np.abs(found - expected) / (np.abs(expected) + typical)
+    same = (found == expected) | (np.isnan(found) & np.isnan(expected))
+    return np.where(same, 0, np.nan_to_num(errors, nan=np.inf, posinf=np.inf))
+
+
+class _Trial:
+    """One distinct swap."""
+
+    def __init__(
+        self,
+        view: NetworkView,
+        record: SwapRecord,
+        make_input: MakeInput | None,
+        tolerance: float | None,
+    ) -> None:
+        self.view, self.record = view, record
+        self.make_input, self.tolerance = make_input, tolerance
+        self.rng = np.random.default_rng(0)
+
+    def values(self, name: str, dtype: DType, shapes: Shapes, positive: bool = False) -> np.ndarray:
+        shape = shapes[name]
+        if self.make_input and (given := self.make_input(name, shape, dtype.numpy)) is not None:
+            if np.shape(given) != shape:
+                raise ValueError(
+                    f"make_input gave {name!r} the shape {np.shape(given)}, not {shape}"
+                )
+            return np.asarray(given).astype(dtype.numpy)
+        if dtype.is_float:
+            normal = self.rng.standard_normal(shape, np.float32)
+            return np.asarray(np.abs(normal) + 0.1 if positive else normal).astype(dtype.numpy)
+        # An integer may be an index into another input.
+        sizes = [size for other, each in shapes.items() if other != name for size in each if size]
+        limit = 2 if dtype.name == "bool" else min([2 ** min(dtype.bits - 1, 7), *sizes])
+        return np.asarray(self.rng.integers(0, limit, shape)).astype(dtype.numpy)
+
+    def check_memory(self, shapes: Shapes) -> None:
+        record = self.record
+        values = {
+            name: self.values(name, dtype, shapes)
+            if name in shapes
+            else record.arguments[name].astype(dtype.numpy)
+            for name, dtype in record.types.items()
+        }
+        types = {name: TensorType(record.types[name], each.shape) for name, each in values.items()}
+        call = call_of(record.kernel, record.arguments | types)
+        check_memory(record.kernel.name, call, list(values.values()))
+
+    def compare(self, engines: Sequence[LoadedEngine], profile: int, shapes: Shapes) -> Measurement:
+        contexts = [Context(each, profile) for each in engines]
+        for positive in (False, True):  # the second, for a region with a root or a logarithm
+            values = {
+                name: self.values(name, each.dtype, shapes, positive)
+                for name, each in engines[0].inputs.items()
+            }
+            expected = _run(engines[0], contexts[0], values)
+            if not any(np.isnan(each).any() for each in expected.values()):
+                break
+        found = _run(engines[1], contexts[1], values)
+        types = {name: TensorType(self.record.types[name], shape) for name, shape in shapes.items()}
+        constants = {
+            name: TensorType(dtype, self.record.arguments[name].shape)
+            for name, dtype in self.record.types.items()
+            if name not in shapes
+        }
+        call = call_of(self.record.kernel, self.record.arguments | types | constants)
+        error = 0.0
+        for i, own in enumerate(call.outputs):
+            if (name := f"output_{i}") in expected:
+                dtypes = (own.dtype, engines[0].outputs[name].dtype)
+                error = max(error, self._error(own.name, found[name], expected[name], dtypes))
+        times = gpu_microseconds([each.execute for each in contexts])
+        return Measurement(shapes, error, *times)
+
+    def _error(
+        self, name: str, found: np.ndarray, expected: np.ndarray, dtypes: Sequence[DType]
+    ) -> float:
+        what = f"the output {name!r}"
+        if found.shape != expected.shape:
+            raise VerificationError(f"{what} has the shape {found.shape}, not {expected.shape}")
+        tolerance = self.tolerance
+        if tolerance is None and dtypes[-1].is_float:
+            floats = [each for each in (*dtypes, *self.record.types.values()) if each.is_float]
+            tolerance = max(_TOLERANCES.get(each.name, _NARROW_TOLERANCE) for each in floats)
+        errors = relative_errors(found, expected)
+        if (wrong := errors > tolerance if tolerance else errors + (found != expected) > 0).any():
+            first = np.unravel_index(wrong.argmax(), wrong.shape)
+            raise VerificationError(
+                f"it has a wrong value in {describe_elements(wrong, what)}: {found[first]}, where "
+                f"the layers give {expected[first]}; the greatest error is {errors.max():.1e}, and "
+                f"the tolerance {tolerance or 0:.1e}"
+            )
+        return float(errors.max(initial=0))
+
+    def run(self, met: Sequence[Shapes], optimization_level: int | None) -> list[Measurement]:
+        view, record = self.view, self.record
+
+        def at(shapes: Shapes, check: Callable[[Shapes], Any]) -> Any:
+            try:
+                return check(shapes)
+            except VerificationError as error:
+                layer = view.nodes[record.layer].layer.name
+                raise VerificationError(
+                    f"{layer} is faulty at {_describe(shapes)}: {error}"
+                ) from None
+
+        # This comes first: in an engine, a stray write could land anywhere.
+        for shapes in met:
+            at(shapes, self.check_memory)
+        if not record.has_reference:
+            return [Measurement(shapes, None, None, None) for shapes in met]
+        engines = [
+            LoadedEngine(
+                view.tensorrt, build_region(view, record, met, swapped, optimization_level)
+            )
+            for swapped in (False, True)
+        ]
+        return [at(each, functools.partial(self.compare, engines, i)) for i, each in enumerate(met)]
+
+
+def _run(
+    engine: LoadedEngine, context: Context, values: Mapping[str, np.ndarray]
+) -> dict[str, np.ndarray]:
+    arrays = {name: DeviceArray.from_numpy(each) for name, each in values.items()}
+    for name, array in arrays.items():
+        context.bind(name, array)
+    outputs = {}
+    for name in engine.outputs:
+        known = context.output_type(name)
+        updated = arrays.get(engine.updates.get(name, ""))
+        outputs[name] = updated or DeviceArray.empty(known.shape, known.dtype)
+        context.bind(name, outputs[name])
+    stream = device.Stream()
+    context.execute(stream.handle)
+    stream.synchronize()
+    return {name: each.numpy() for name, each in outputs.items()}
+
+
+def _operation(view: NetworkView, node: Node) -> tuple[Any, ...]:
+    layer = view.typed(node)
+    numbers = [Algebra(view).number(each) for each in node.inputs]
+    return (
+        node.kind,
+        layer.type,
+        getattr(layer, "op", None),
+        getattr(layer, "epsilon", None),
+        numbers,
+    )
+
+
+def _identity(view: NetworkView, record: SwapRecord, met: Sequence[Shapes]) -> str:
+    """Swaps that differ only in their weights and their place are verified once."""
+    fed = list(fed_arguments(record).values())
+    places = tensor_arguments(record)
+    given = {name: view.type_of(place.tensor(view.network)) for name, place in places.items()}
+    others = {
+        name: (each.shape, each.dtype) if isinstance(each, np.ndarray) else each
+        for name, each in record.arguments.items()
+        if not isinstance(each, Place)
+    }
+    region = [_operation(view, view.nodes[index]) for index in record.replaced]
+    return repr((record.kernel, fed, given, record.types, others, met, region))
+
+
+def verify(
+    network: Any,
+    *,
+    profiles: Sequence[Mapping[str, ShapeRange]] | None = None,
+    tolerance: float | None = None,
+    make_input: MakeInput | None = None,
+    optimization_level: int | None = None,
+) -> list[Verification]:
+    """Checks each distinct swap that the network has had, or raises VerificationError.
+
+    `profiles` are the ranges of the network's dynamic inputs; by default, EngineBuilder's.
+    """
+    view, notes = NetworkView(network), notes_of(network)
+    if tolerance is not None and not 0 <= tolerance < np.inf:
+        raise ValueError(f"the tolerance is {tolerance}; use a number from 0 up")
+    if not notes.swaps:
+        raise GraphError("there is nothing to verify; replace layers with trtmc.graph first")
+    view.read_types()
+    met = shapes_met(network, notes.swaps, profiles or notes.profiles or [{}])
+    view.tensorrt.require_gpu()
+    distinct: dict[str, Verification] = {}
+    for record, shapes in zip(notes.swaps, met, strict=True):
+        identity = _identity(view, record, shapes)
+        if identity not in distinct:
+            measured = _Trial(view, record, make_input, tolerance).run(shapes, optimization_level)
+            distinct[identity] = Verification(record.kernel.name, [], measured)
+        distinct[identity].layers.append(view.nodes[record.layer].layer.name)
+    return list(distinct.values())

@@ -1,0 +1,93 @@
+"""Who makes and who reads each tensor of a network. TensorRT itself does not say."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+
+@dataclass(eq=False)
+class Node:
+    """A layer, and its wiring when it was indexed."""
+
+    index: int
+    layer: Any
+    kind: str  # the name of its LayerType
+    inputs: list[Any] = field(repr=False)  # None for an optional one that is absent
+    outputs: list[Any] = field(repr=False)
+
+
+class NetworkIndex:
+    """Tensors are known by the identity of their Python objects, which the nodes keep alive."""
+
+    def __init__(self, network: Any) -> None:
+        self.network = network
+        self.nodes: list[Node] = []
+        self._producers: dict[int, Node] = {}
+        self._consumers: dict[int, dict[Node, None]] = {}
+        self.catch_up()
+
+    def catch_up(self) -> list[Node]:
+        """Indexes the layers that were added since, and returns them."""
+        first = len(self.nodes)
+        for index in range(first, self.network.num_layers):
+            layer = self.network.get_layer(index)
+            inputs = [layer.get_input(i) for i in range(layer.num_inputs)]
+            outputs = [layer.get_output(i) for i in range(layer.num_outputs)]
+            node = Node(index, layer, layer_kind(layer), inputs, outputs)
+            self.nodes.append(node)
+            self._producers |= {id(tensor): node for tensor in node.outputs}
+            for tensor in inputs:
+                self._consumers.setdefault(id(tensor), {})[node] = None
+        return self.nodes[first:]
+
+    def producer(self, tensor: Any) -> Node | None:
+        return self._producers.get(id(tensor))
+
+    def consumers(self, tensor: Any) -> list[Node]:
+        return list(self._consumers.get(id(tensor), ()))
+
+    def count_reads(self, tensor: Any, among: set[Node]) -> int:
+        readers = among.intersection(self.consumers(tensor))
+        return sum(each is tensor for node in readers for each in node.inputs)
+
+    def rewire(self, node: Node, old: Any, new: Any) -> None:
+        for position, tensor in enumerate(node.inputs):
+            if tensor is old:
+                node.layer.set_input(position, new)
+                node.inputs[position] = new
+        del self._consumers[id(old)][node]
+        self._consumers.setdefault(id(new), {})[node] = None
+
+    def upstream(
+        self, tensors: Iterable[Any], stop: Callable[[Any], bool] | None = None
+    ) -> set[Node]:
+        """The layers that the tensors come from, going back no further than those that `stop`."""
+        found: set[Node] = set()
+        pending = list(tensors)
+        while pending:
+            tensor = pending.pop()
+            node = self.producer(tensor)
+            if node is not None and node not in found and not (stop and stop(tensor)):
+                found.add(node)
+                pending += node.inputs
+        return found
+
+    def live_nodes(self) -> set[Node]:
+        """Those that the engine needs. An assertion or a loop's limit has no output, but counts."""
+        sinks = {node for node in self.nodes if not node.outputs}
+        needed = [tensor for node in sinks for tensor in node.inputs]
+        return sinks | self.upstream([*network_outputs(self.network), *needed])
+
+
+def layer_kind(layer: Any) -> str:
+    """The class of an activation or a pooling hides `type` behind one of its own."""
+    base = next(each for each in type(layer).__mro__ if each.__name__ == "ILayer")
+    return str(vars(base)["type"].fget(layer).name)
+
+
+def network_inputs(network: Any) -> list[Any]:
+    return [network.get_input(i) for i in range(network.num_inputs)]
+
+
+def network_outputs(network: Any) -> list[Any]:
+    return [network.get_output(i) for i in range(network.num_outputs)]

@@ -1,0 +1,114 @@
+"""A loaded engine, run on NumPy arrays or on DLPack tensors."""
+
+import threading
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from trtmc import device
+from trtmc.bundle import Bundle
+from trtmc.dtypes import DType, find_dtype
+from trtmc.execution import Context, LoadedEngine
+from trtmc.files import PathLike
+from trtmc.frameworks import Framework
+from trtmc.runtime.requirements import check_bundle
+from trtmc.signature.call import TensorType
+from trtmc.tensorrt_adapter import load_tensorrt
+
+
+def _converted(array: np.ndarray, dtype: DType, name: str) -> np.ndarray:
+    """A float may be rounded. No other value may change."""
+    if array.dtype == dtype.numpy:
+        return array
+    if array.dtype.kind in "biuf" or find_dtype(array.dtype):
+        with np.errstate(all="ignore"):
+            result = array.astype(dtype.numpy)
+            before, after = (
+                np.isfinite(each) if dtype.is_float else each for each in (array, result)
+            )
+            if np.array_equal(before, after):
+                return result
+    raise ValueError(f"the input {name!r} is {dtype}, which cannot hold these {array.dtype} values")
+
+
+class Engine:
+    """`inputs` and `outputs` map each name to its `dtype` and `shape`, with -1 where it varies.
+
+    It belongs to the GPU that is current when it is made. Several threads can run it at once.
+    """
+
+    def __init__(self, plan: Any, *, backend: str | None = None) -> None:
+        self._loaded = LoadedEngine(load_tensorrt(backend), plan)
+        self.inputs: dict[str, TensorType] = self._loaded.inputs
+        self.outputs: dict[str, TensorType] = self._loaded.outputs
+        self._local = threading.local()
+
+    @classmethod
+    def load(cls, bundle: PathLike) -> "Engine":
+        """The engine of a bundle. Load the kernels that it calls first."""
+        opened = Bundle(bundle)
+        check_bundle(opened)
+        return cls(opened.engine(0), backend=opened.manifest.backend)
+
+    def run(
+        self,
+        inputs: Mapping[str, Any],
+        *,
+        outputs: Mapping[str, Any] | None = None,
+        stream: Any = None,
+    ) -> dict[str, Any]:
+        """Returns every output: as a NumPy array if all inputs are on the host, else on the GPU.
+
+        GPU tensors are used in place, and the call does not wait for the GPU. `outputs` names
+        GPU tensors to write to.
+        """
+        outputs = outputs or {}
+        if set(inputs) != set(self.inputs):
+            given = ", ".join(inputs) or "nothing"
+            raise ValueError(f"the engine takes {', '.join(self.inputs)}, but got {given}")
+        if unknown := set(outputs) - set(self.outputs):
+            raise ValueError(f"there is no output {min(unknown)!r}, only {', '.join(self.outputs)}")
+        with device.using_device(self._loaded.gpu):
+            framework = Framework([*inputs.values(), *outputs.values()])
+            handle = self._stream(framework.stream(stream))
+            arrays = {name: self._input(name, inputs[name], handle) for name in self.inputs}
+            context = self._context(self._loaded.profile_for(arrays))
+            for name, array in arrays.items():
+                context.bind(name, array)
+            results: dict[str, Any] = {}
+            for name in self.outputs:
+                source = self._loaded.updates.get(name)
+                if name in outputs:
+                    results[name] = outputs[name]
+                elif source is not None:
+                    on_gpu = device.is_on_gpu(inputs[source])
+                    results[name] = inputs[source] if on_gpu else arrays[source]
+                elif -1 not in (known := context.output_type(name)).shape:
+                    results[name] = framework.empty(known, self._loaded.gpu)
+                else:
+                    continue  # its size depends on the data
+                context.bind(name, device.view_of(results[name], f"the output {name!r}", handle))
+            results |= context.execute(handle)
+            return {name: framework.result(results[name], handle) for name in self.outputs}
+
+    def _input(self, name: str, tensor: Any, stream: int) -> Any:
+        what = f"the input {name!r}"
+        if not device.is_on_gpu(tensor):
+            tensor = _converted(device.to_host(tensor, what), self.inputs[name].dtype, name)
+        return device.to_gpu(tensor, what, stream)
+
+    def _stream(self, wanted: int) -> int:
+        local = self._local
+        if not hasattr(local, "own"):
+            # TensorRT synchronizes when it is given the default stream.
+            local.own, local.contexts, local.last = device.Stream(), {}, wanted
+        if local.last != wanted:
+            device.call("cuCtxSynchronize")  # a context's memory serves one run at a time
+        local.last = wanted
+        return wanted or local.own.handle
+
+    def _context(self, profile: int) -> Context:
+        if profile not in self._local.contexts:
+            self._local.contexts[profile] = Context(self._loaded, profile)
+        return self._local.contexts[profile]
