@@ -36,7 +36,7 @@ def add_kernel(
     call = call_from_specs(
         [each.type for each in operands], output_specs, workspace_bytes, extra_args
     )
-    return [output.value for output in add_call(network, kernel_name, call, operands)[1]]
+    return add_call(network, kernel_name, call, operands)
 
 
 def load_byok_kernel(library: PathLike, function: str, kernel_name: str) -> None:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
-from trtmc.dtypes import DType
+from trtmc.dtypes import INT32, DType
 from trtmc.signature.call import TensorType
 from trtmc.signature.model import MAX_RANK
 
@@ -34,6 +34,9 @@ class Carrier:
         if self.row is not None:
             return (*true[:-1], self.row * self.dtype.bits // _WORD)
         return (*true, 2) if self.dtype.bits > _WORD else tuple(true)
+
+    def carrying_type(self, true: TensorType) -> TensorType:
+        return TensorType(INT32, self.carrying_shape(true.shape))
 
     def true_type(self, carrying: Sequence[int]) -> TensorType:
         if self.row is not None:

@@ -39,8 +39,9 @@ class Kernel:
         for name in input_names(self, named):
             named[name] = operand_of(network, named[name], f"{self.name}: {name!r}")
         call = call_of(self, named)
-        _, outputs = add_call(network, self.name, call, [named[each.name] for each in call.inputs])
-        return _one_or_all([each.value for each in outputs])
+        return _one_or_all(
+            add_call(network, self.name, call, [named[each.name] for each in call.inputs])
+        )
 
     def __call__(
         self, /, *arguments: Any, out: Any = None, stream: Any = None, **keywords: Any

@@ -11,11 +11,14 @@ from trtmc.contract import shape_spec
 from trtmc.dtypes import DType
 from trtmc.network_index import NetworkIndex
 from trtmc.network_notes import Place, look_up, notes_of
+from trtmc.onnx_graft import PluginLayer
 from trtmc.operands import CAST_BY_VALUE, Operand, constant_operand
 from trtmc.plugin import load_plugin
 from trtmc.signature.call import Call, CallTensor, TensorType
 from trtmc.signature.specs import call_from_specs
 from trtmc.tensorrt_adapter import tensorrt_of
+
+Use = tuple[Call, Sequence[Operand]]
 
 # The plugin has these kernels built in.
 BUILT_IN_KERNELS = _PACK, _UNPACK, _COPY = "trtmc.pack_bytes", "trtmc.unpack_bytes", "trtmc.copy"
@@ -37,16 +40,24 @@ def check_call(network: Any, kernel_name: str, call: Call, operands: Sequence[Op
             raise ValueError(f"{kernel_name}: {output.type} is too large for {tensorrt}")
 
 
-def add_call(
-    network: Any, kernel_name: str, call: Call, operands: Sequence[Operand]
-) -> tuple[int, list[Operand]]:
-    """Returns the layer's index and the outputs. A refused argument changes nothing."""
-    check_call(network, kernel_name, call, operands)
+def add_calls(
+    network: Any, kernel_name: str, uses: Sequence[Use]
+) -> list[tuple[int, list[Operand]]]:
+    """Returns each layer's index and outputs. A refused argument changes nothing."""
+    for call, operands in uses:
+        check_call(network, kernel_name, call, operands)
     tensorrt_of(network).register(load_plugin())
-    inputs = [_to_plugin(network, each) for each in operands]
-    outputs = _add_layer(network, kernel_name, call, inputs)
-    index = network.num_layers - 1
-    return index, [_from_plugin(network, each, Place(index, i)) for i, each in enumerate(outputs)]
+    ready = [(call, [_to_plugin(network, each) for each in operands]) for call, operands in uses]
+    return [
+        (index, [_from_plugin(network, each, Place(index, i)) for i, each in enumerate(outputs)])
+        for index, outputs in _add_layers(network, kernel_name, ready)
+    ]
+
+
+def add_call(network: Any, kernel_name: str, call: Call, operands: Sequence[Operand]) -> list[Any]:
+    """Returns the output tensors."""
+    ((_, outputs),) = add_calls(network, kernel_name, [(call, operands)])
+    return [each.value for each in outputs]
 
 
 def check_cast(network: Any, operand: Operand, dtype: DType) -> Operand:
@@ -84,42 +95,49 @@ def output_carrier(network: Any, output: CallTensor, operands: Sequence[Operand]
     )
 
 
-def _add_layer(
+def _plugin_layer(
     network: Any, kernel_name: str, call: Call, operands: Sequence[Operand]
-) -> list[Operand]:
+) -> PluginLayer:
     carriers = [output_carrier(network, output, operands) for output in call.outputs]
     ranks = [len(each.type.shape) for each in operands]
     spec = shape_spec(call, ranks, [each.carrier for each in operands], carriers)
     load_plugin().check_layer(kernel_name, spec)
-    hosts = [
-        TensorType(dtypes.INT32, each.carrier.carrying_shape(each.type.shape))
-        if each.carrier
-        else each.type
+    inputs = [
+        (each.value, each.carrier.carrying_type(each.type) if each.carrier else each.type)
         for each in operands
     ]
-    layer = tensorrt_of(network).add_plugin(
-        network,
-        [(operand.value, host) for operand, host in zip(operands, hosts, strict=True)],
-        {"kernel_name": kernel_name, "shape_spec": spec},
-        len(call.outputs),
-    )
-    index = network.num_layers - 1
-    layer.name = f"{kernel_name}/{index}"
-    notes_of(network).kernel_layers[index] = kernel_name
-    results = []
-    for i, (output, carrier) in enumerate(zip(call.outputs, carriers, strict=True)):
-        results.append(Operand(layer.get_output(i), output.type, carrier))
-        results[-1].value.name = f"{layer.name}:{i}"
-        if carrier:
-            notes_of(network).carriers[Place(index, i)] = carrier
-        if output.updates is not None:
-            notes_of(network).updates[Place(index, i)] = output.updates
-    return results
+    return PluginLayer({"kernel_name": kernel_name, "shape_spec": spec}, inputs, len(call.outputs))
+
+
+def _add_layers(
+    network: Any, kernel_name: str, uses: Sequence[Use]
+) -> list[tuple[int, list[Operand]]]:
+    notes = notes_of(network)
+    wanted = [_plugin_layer(network, kernel_name, *each) for each in uses]
+    added = []
+    for index, (call, operands) in zip(
+        tensorrt_of(network).add_plugins(network, wanted), uses, strict=True
+    ):
+        layer = network.get_layer(index)
+        layer.name = f"{kernel_name}/{index}"
+        notes.kernel_layers[index] = kernel_name
+        results = []
+        for i, output in enumerate(call.outputs):
+            carrier = output_carrier(network, output, operands)
+            results.append(Operand(layer.get_output(i), output.type, carrier))
+            results[-1].value.name = f"{layer.name}:{i}"
+            if carrier:
+                notes.carriers[Place(index, i)] = carrier
+            if output.updates is not None:
+                notes.updates[Place(index, i)] = output.updates
+        added.append((index, results))
+    return added
 
 
 def _convert(network: Any, kernel_name: str, operand: Operand, dtype: DType) -> Operand:
     call = call_from_specs([operand.type], [{"dims": "same_as_input_0", "dtype": dtype}], 0, None)
-    return _add_layer(network, kernel_name, call, [operand])[0]
+    ((_, (result,)),) = _add_layers(network, kernel_name, [(call, [operand])])
+    return result
 
 
 def _to_plugin(network: Any, operand: Operand) -> Operand:

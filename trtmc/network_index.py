@@ -1,5 +1,6 @@
 """Who makes and who reads each tensor of a network. TensorRT itself does not say."""
 
+import functools
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any
@@ -82,7 +83,13 @@ class NetworkIndex:
 def layer_kind(layer: Any) -> str:
     """The class of an activation or a pooling hides `type` behind one of its own."""
     base = next(each for each in type(layer).__mro__ if each.__name__ == "ILayer")
-    return str(vars(base)["type"].fget(layer).name)
+    return _name_of(vars(base)["type"].fget(layer))
+
+
+@functools.cache
+def _name_of(member: Any) -> str:
+    """The bindings search for it each time."""
+    return str(member.name)
 
 
 def network_inputs(network: Any) -> list[Any]:

@@ -18,7 +18,7 @@ from trtmc.errors import KernelError, TrtmcError
 from trtmc.extras import missing, require
 from trtmc.network_index import layer_kind
 from trtmc.network_notes import notes_of
-from trtmc.onnx_graft import graft_plugin
+from trtmc.onnx_graft import PluginLayer, graft_plugins
 from trtmc.plugin import PACKAGED_FOLDER, Plugin, load_plugin
 from trtmc.signature.call import TensorType
 
@@ -183,28 +183,23 @@ class TensorRT:
         phase = () if self._old else (trt.TensorRTPhase.BUILD,)
         return self._creator().create_plugin(name, collection, *phase)
 
-    def add_plugin(
-        self,
-        network: Any,
-        inputs: Sequence[tuple[Any, TensorType]],
-        fields: dict[str, str],
-        count: int,
-    ) -> Any:
-        """Adds a TvmFfiKernel layer with `count` outputs."""
+    def add_plugins(self, network: Any, wanted: Sequence[PluginLayer]) -> list[int]:
+        """Adds TvmFfiKernel layers, and returns their indices."""
         if self._rtx:
             with self.onnx_parser(network) as parser:
-                return graft_plugin(network, parser, PLUGIN_NAME, fields, inputs, count)
-        plugin = self.create_plugin(fields["kernel_name"], fields)
-        notes_of(network).borrowed.append(plugin)
-        tensors = [tensor for tensor, _ in inputs]
-        layer = (
-            network.add_plugin_v2(tensors, plugin)
-            if self._old
-            else network.add_plugin_v3(tensors, [], plugin)
-        )
-        if layer is None:
-            raise self.failure("refused the plugin's layer")
-        return layer
+                return graft_plugins(network, parser, PLUGIN_NAME, wanted)
+        first = network.num_layers
+        for each in wanted:
+            plugin = self.create_plugin(each.fields["kernel_name"], each.fields)
+            notes_of(network).borrowed.append(plugin)
+            tensors = [tensor for tensor, _ in each.inputs]
+            if self._old:
+                layer = network.add_plugin_v2(tensors, plugin)
+            else:
+                layer = network.add_plugin_v3(tensors, [], plugin)
+            if layer is None:
+                raise self.failure("refused the plugin's layer")
+        return list(range(first, network.num_layers))
 
     @contextlib.contextmanager
     def onnx_parser(self, network: Any) -> Iterator[Any]:

@@ -128,7 +128,7 @@ def run_kernel(version, kernel, inputs, scalars=None, least=1, stream=0):
         return TensorType(type_of(array).dtype, (rows, *array.shape[1:]) if array.ndim else ())
 
     def carried(true, by):
-        return TensorType(dtypes.INT32, by.carrying_shape(true.shape)) if by else true
+        return by.carrying_type(true) if by else true
 
     declared = {name: with_rows(each, -1) for name, each in inputs.items()}
     call = call_of(kernel, named_arguments(kernel, (), declared | (scalars or {})))

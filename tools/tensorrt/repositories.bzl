@@ -28,7 +28,8 @@ def _tensorrt_sdk_impl(ctx):
              "NvInferRuntime.h; it is " + repr(setting))
     for header in folder.readdir():
         if header.basename.startswith("Nv"):
-            ctx.symlink(header, "include/" + header.basename)
+            # A link could point where the sandbox does not reach.
+            ctx.file("include/" + header.basename, ctx.read(header), legacy_utf8 = False)
     ctx.template("BUILD.bazel", Label(":sdk.BUILD"))
 
 tensorrt_sdk = repository_rule(implementation = _tensorrt_sdk_impl, local = True)

@@ -8,11 +8,10 @@ from typing import Any
 from trtmc.errors import GraphError
 from trtmc.graph.matching import Match, find_matches
 from trtmc.graph.patterns import parse_pattern
-from trtmc.graph.swaps import Swap, make_swap, plan_swap
+from trtmc.graph.swaps import Swap, make_swaps, plan_swap
 from trtmc.graph.view import NetworkView
 from trtmc.kernel import Kernel, signature_of
 from trtmc.onnx_graft import GRAFT_PREFIX
-from trtmc.operands import Operand
 
 
 class Graph:
@@ -20,7 +19,6 @@ class Graph:
 
     def __init__(self, network: Any) -> None:
         self._view = NetworkView(network)
-        self._successors: dict[int, Operand] = {}
 
     def layers(self, name: str | None = None, *, type: Any = None) -> list[Any]:
         """Those with a name or a glob, and of a LayerType or its name. None that was replaced."""
@@ -98,7 +96,7 @@ class Graph:
                 if view.producer(tensor) in view.replaced:
                     raise GraphError(f"the layer that makes {tensor.name!r} is replaced already")
             plans.append(plan_swap(view, kernel, self._current(inputs), outputs, scalars, cast))
-        return [make_swap(view, plan, self._successors) for plan in plans]
+        return make_swaps(view, plans)
 
     def _current(self, value: Any) -> Any:
         """A match may hold a tensor that has been replaced since it was found."""
@@ -106,8 +104,8 @@ class Graph:
             return {name: self._current(each) for name, each in value.items()}
         if isinstance(value, list | tuple):
             return list(map(self._current, value))
-        while id(value) in self._successors:
-            value = self._successors[id(value)].value
+        while id(value) in self._view.successors:
+            value = self._view.successors[id(value)]
         return value
 
 

@@ -12,7 +12,7 @@ from trtmc.errors import GraphError, SignatureError
 from trtmc.graph.regions import own_layers, region_between
 from trtmc.graph.view import NetworkView
 from trtmc.kernel import Kernel, call_of, input_names, named_arguments, signature_of
-from trtmc.kernel_layer import add_call, cast_operand, check_call, check_cast, output_carrier
+from trtmc.kernel_layer import add_calls, cast_operand, check_call, check_cast, output_carrier
 from trtmc.network_index import Node, network_outputs
 from trtmc.network_notes import Place, notes_of
 from trtmc.operands import CAST_BY_VALUE, Operand
@@ -157,64 +157,74 @@ def plan_swap(
     return plan
 
 
-def make_swap(view: NetworkView, plan: Plan, successors: dict[int, Operand]) -> Swap:
-    """`successors` maps each tensor that was replaced since the plan was made to the new one."""
-    network, casts = view.network, []
-
-    def converted(name: str, operand: Operand, dtype: DType, native: bool = False) -> Operand:
-        if operand.type.dtype == dtype:
-            return cast_operand(network, operand, dtype) if native and operand.carrier else operand
+def _converted(
+    network: Any, casts: list[str], name: str, operand: Operand, dtype: DType, native: bool = False
+) -> Operand:
+    if operand.type.dtype != dtype:
         casts.append(f"{name}: {operand.type.dtype} -> {dtype}")
-        return cast_operand(network, operand, dtype)
+    elif not (native and operand.carrier):
+        return operand
+    return cast_operand(network, operand, dtype)
 
-    arguments = {
-        name: successors.get(id(each.value), each) if isinstance(each, Operand) else each
-        for name, each in plan.arguments.items()
-    }
-    operands = [converted(each.name, arguments[each.name], each.dtype) for each in plan.call.inputs]
-    index, made = add_call(network, plan.kernel.name, plan.call, operands)
-    pairs = [
+
+def make_swaps(view: NetworkView, plans: Sequence[Plan]) -> list[Swap]:
+    """The plans have one kernel. Its layers read the old tensors, and are rewired like others."""
+    network, kernel = view.network, plans[0].kernel
+    casts: list[list[str]] = [[] for _ in plans]
+    uses = [
         (
-            old,
-            dataclasses.replace(
-                old, value=converted(own.name, new, old.type.dtype, not old.carrier).value
-            ),
+            plan.call,
+            [
+                _converted(network, log, x.name, plan.arguments[x.name], x.dtype)
+                for x in plan.call.inputs
+            ],
         )
-        for own, new, old in zip(plan.call.outputs, made, plan.outputs, strict=True)
-        if old is not None
+        for plan, log in zip(plans, casts, strict=True)
     ]
+    swaps, changes = [], []
+    for plan, log, (index, made) in zip(
+        plans, casts, add_calls(network, kernel.name, uses), strict=True
+    ):
+        pairs = [
+            (old, _converted(network, log, own.name, new, old.type.dtype, not old.carrier).value)
+            for own, new, old in zip(plan.call.outputs, made, plan.outputs, strict=True)
+            if old is not None
+        ]
+        record = _record(view, plan, index)
+        notes_of(network).swaps.append(record)
+        view.replaced.update(view.nodes[each] for each in record.replaced)
+        names = [view.nodes[each].layer.name for each in record.replaced]
+        swaps.append(
+            Swap(kernel, network.get_layer(index).name, names, log, [new for _, new in pairs])
+        )
+        changes += [(old, new, set(plan.region)) for old, new in pairs]
     view.catch_up()
-    own = own_layers(view, plan.region, _tensors(arguments.values()), _tensors(plan.outputs))
-    notes_of(network).swaps.append(_record(view, plan, arguments, index, own))
-    view.replaced.update(own)
-    inside = set(plan.region)
-    for old, new in pairs:
-        view.remember(new)
-        successors[id(old.value)] = new
+    for old, new, region in changes:
+        view.remember(dataclasses.replace(old, value=new))
+        view.successors[id(old.value)] = new
         for node in view.consumers(old.value):
-            if node not in inside:
-                view.rewire(node, old.value, new.value)
+            if node not in region:
+                view.rewire(node, old.value, new)
         if old.value.is_network_output:
-            _take_over_output(view, old.value, new.value)
-    names = [node.layer.name for node in own]
-    return Swap(
-        plan.kernel, view.nodes[index].layer.name, names, casts, [b.value for _, b in pairs]
-    )
+            _take_over_output(view, old.value, new)
+    return swaps
 
 
-def _record(
-    view: NetworkView, plan: Plan, arguments: Mapping[str, Any], layer: int, own: list[Node]
-) -> SwapRecord:
+def _record(view: NetworkView, plan: Plan, layer: int) -> SwapRecord:
     def place(value: Any) -> Any:
         return value if value is None or isinstance(value, np.ndarray) else view.place_of(value)
 
-    read = [*_tensors(arguments.values()), *(each for node in plan.region for each in node.inputs)]
+    inputs = _tensors(plan.arguments.values())
+    read = [*inputs, *(each for node in plan.region for each in node.inputs)]
     nodes = view.upstream(filter(view.is_constant, read)).union(plan.region)
     return SwapRecord(
         plan.kernel,
         layer,
-        [node.index for node in own],
-        {name: place(a.value) if isinstance(a, Operand) else a for name, a in arguments.items()},
+        [node.index for node in own_layers(view, plan.region, inputs, _tensors(plan.outputs))],
+        {
+            name: place(a.value) if isinstance(a, Operand) else a
+            for name, a in plan.arguments.items()
+        },
         {each.name: each.dtype for each in plan.call.inputs},
         [place(each.value) if each else None for each in plan.outputs],
         {node.index: list(map(place, node.inputs)) for node in view.in_order(nodes)},

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from trtmc.errors import GraphError
 from trtmc.network_index import NetworkIndex, Node, network_inputs
 from trtmc.network_notes import Place, notes_of
 from trtmc.operands import Operand, operand_of
@@ -21,6 +22,7 @@ class NetworkView(NetworkIndex):
         self._depths: dict[Node, float] = {}
         self._constants: set[Node] = set()
         self._types_are_read = False
+        self.successors: dict[int, Any] = {}  # of the tensors that were replaced
         super().__init__(network)
         swaps = notes_of(network).swaps
         self.replaced = {self.nodes[index] for swap in swaps for index in swap.replaced}
@@ -64,6 +66,8 @@ class NetworkView(NetworkIndex):
         while pending:
             node, least = pending.pop()
             if self._depths[node] <= least and node.kind != "RECURRENCE":
+                if node is self.producer(new):
+                    raise GraphError(f"{node.layer.name} now reads its own output; replace less")
                 self._depths[node] = least + _SMALL_STEP
                 after = (each for tensor in node.outputs for each in self.consumers(tensor))
                 pending += [(each, self._depths[node]) for each in after]
