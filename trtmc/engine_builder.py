@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from trtmc.build_request import check_optimization_level
-from trtmc.dtypes import UINT8, parse_dtype
+from trtmc.dtypes import UINT8
 from trtmc.engine_edges import Edges
 from trtmc.kernel_layer import cast_operand, copy_shared_inputs
 from trtmc.network_index import NetworkIndex, network_inputs, network_outputs
@@ -44,12 +44,12 @@ class EngineBuilder:
         operand = operand_of(self.network, tensor, f"the output {name!r}")
         if operand.carrier and operand.type.dtype == UINT8:
             tensor = cast_operand(self.network, operand, UINT8).value
-        dtype = parse_dtype(tensor.dtype)
         tensor.name = name
         if tensor.name != name:
             raise ValueError(f"TensorRT refused the output's name, {name!r}; is it in use?")
         self.network.mark_output(tensor)
-        self._tensorrt.set_output_type(self.network, tensor, dtype)
+        if not operand.carrier or operand.type.dtype == UINT8:
+            self._tensorrt.set_output_type(self.network, tensor, operand.type.dtype)
 
     def add_profile(self, shapes: Mapping[str, ShapeRange]) -> None:
         """Gives each dynamic input its least, usual and greatest shape."""

@@ -12,7 +12,7 @@ from trtmc.dtypes import DType
 from trtmc.network_index import NetworkIndex
 from trtmc.network_notes import Place, look_up, notes_of
 from trtmc.onnx_graft import PluginLayer
-from trtmc.operands import CAST_BY_VALUE, Operand, constant_operand
+from trtmc.operands import CAST_BY_VALUE, Operand, constant_operand, operand_of
 from trtmc.plugin import load_plugin
 from trtmc.signature.call import Call, CallTensor, TensorType
 from trtmc.signature.specs import call_from_specs
@@ -36,8 +36,13 @@ def check_call(network: Any, kernel_name: str, call: Call, operands: Sequence[Op
                 f"of {dtype}; cast it, or make it with trtmc.byok.add_input"
             )
     for output in call.outputs:
-        if max(output.type.shape, default=0) > tensorrt.max_dimension:
-            raise ValueError(f"{kernel_name}: {output.type} is too large for {tensorrt}")
+        if (
+            max(output.type.shape, default=0) > tensorrt.max_dimension
+            or len(output.dims) > tensorrt.max_plugin_rank
+        ):
+            raise ValueError(
+                f"{kernel_name}: {output.type} is too large, or of too high a rank, for {tensorrt}"
+            )
 
 
 def add_calls(
@@ -128,6 +133,8 @@ def _add_layers(
             results[-1].value.name = f"{layer.name}:{i}"
             if carrier:
                 notes.carriers[Place(index, i)] = carrier
+            if output.dtype == dtypes.FLOAT16:
+                notes.half_outputs.add(Place(index, i))
             if output.updates is not None:
                 notes.updates[Place(index, i)] = output.updates
         added.append((index, results))
@@ -174,7 +181,8 @@ def copy_shared_inputs(index: NetworkIndex) -> None:
         maker = index.producer(source)
         lasting = source.is_network_output or (maker is not None and maker.kind == "CONSTANT")
         if node in live and (lasting or index.count_reads(source, live) > 1):
-            own = TensorType(dtypes.parse_dtype(source.dtype), tuple(source.shape))
+            found = operand_of(network, source, "an input")
+            own = found.carrier.carrying_type(found.type) if found.carrier else found.type
             node.layer.set_input(
                 position, _convert(network, _COPY, Operand(source, own), own.dtype).value
             )

@@ -1,7 +1,8 @@
 """Who makes and who reads each tensor of a network. TensorRT itself does not say."""
 
 import functools
-from collections.abc import Callable, Iterable
+import sys
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -47,6 +48,18 @@ class NetworkIndex:
     def consumers(self, tensor: Any) -> list[Node]:
         return list(self._consumers.get(id(tensor), ()))
 
+    def producers_first(self, nodes: Iterable[Node], seen: set[Node]) -> Iterator[Node]:
+        """The layers and all that they come from, but for those `seen`, to which it adds."""
+        pending = [(node, False) for node in reversed(list(nodes))]
+        while pending:
+            node, ready = pending.pop()
+            if ready:
+                yield node
+            elif node not in seen:
+                seen.add(node)
+                pending.append((node, True))
+                pending += [(each, False) for each in map(self.producer, node.inputs) if each]
+
     def count_reads(self, tensor: Any, among: set[Node]) -> int:
         readers = among.intersection(self.consumers(tensor))
         return sum(each is tensor for node in readers for each in node.inputs)
@@ -90,6 +103,20 @@ def layer_kind(layer: Any) -> str:
 def _name_of(member: Any) -> str:
     """The bindings search for it each time."""
     return str(member.name)
+
+
+@functools.cache
+def _layer_classes(module: str) -> dict[str, type]:
+    return {name.upper(): each for name, each in vars(sys.modules[module]).items()}
+
+
+def downcast(layer: Any) -> Any:
+    """A network hands out a layer as an ILayer, without the members of its own class."""
+    base = type(layer)
+    if base.__name__ == "ILayer":
+        name = f"I{layer_kind(layer).replace('_', '')}LAYER"
+        layer.__class__ = _layer_classes(base.__module__).get(name, base)
+    return layer
 
 
 def network_inputs(network: Any) -> list[Any]:

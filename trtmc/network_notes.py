@@ -28,6 +28,7 @@ class NetworkNotes:
     borrowed: list[Any] = field(default_factory=list)
     # The kernel's name, by the index of its layer.
     kernel_layers: dict[int, str] = field(default_factory=dict)
+    half_outputs: set[Place] = field(default_factory=set)
     carriers: dict[Place, Carrier] = field(default_factory=dict)
     # A bool or uint8 tensor that was made from a kernel's output, and that output.
     unpacked: dict[Place, Place] = field(default_factory=dict)

@@ -10,9 +10,11 @@ from trtmc import dtypes
 from trtmc.carriers import Carrier
 from trtmc.device import packed_bytes
 from trtmc.dtypes import DType, find_dtype, parse_dtype
+from trtmc.network_index import NetworkIndex
 from trtmc.network_notes import Place, look_up, notes_of
 from trtmc.signature.call import TensorType
 from trtmc.tensorrt_adapter import tensorrt_of
+from trtmc.weak_types import WeakTypes
 
 CAST_BY_VALUE = (dtypes.BOOL, dtypes.UINT8)
 
@@ -26,7 +28,7 @@ class Operand:
     carrier: Carrier | None = None
 
 
-def operand_of(network: Any, value: Any, what: str) -> Operand:
+def operand_of(network: Any, value: Any, what: str, weak: WeakTypes | None = None) -> Operand:
     if isinstance(value, np.ndarray | np.generic):
         dtype = find_dtype(value.dtype)
         if dtype is None:
@@ -42,6 +44,10 @@ def operand_of(network: Any, value: Any, what: str) -> Operand:
             f"{what}, {value.name!r}, has no valid shape; TensorRT's log has the cause"
         )
     shape, dtype = tuple(value.shape), parse_dtype(value.dtype)
+    inner = not (value.is_network_input or value.is_network_output)
+    if dtype == dtypes.FLOAT32 and inner and not tensorrt_of(network).is_strongly_typed(network):
+        if (weak or WeakTypes(NetworkIndex(network))).is_half(value):
+            dtype = dtypes.FLOAT16
     carrier = look_up(network, notes_of(network).carriers, value) if dtype == dtypes.INT32 else None
     return Operand(
         value, carrier.true_type(shape) if carrier else TensorType(dtype, shape), carrier

@@ -16,11 +16,12 @@ from trtmc import device, dtypes
 from trtmc.dtypes import DType
 from trtmc.errors import KernelError, TrtmcError
 from trtmc.extras import missing, require
-from trtmc.network_index import layer_kind
+from trtmc.network_index import NetworkIndex, network_inputs
 from trtmc.network_notes import notes_of
 from trtmc.onnx_graft import PluginLayer, graft_plugins
 from trtmc.plugin import PACKAGED_FOLDER, Plugin, load_plugin
 from trtmc.signature.call import TensorType
+from trtmc.weak_types import WeakTypes
 
 PLUGIN_NAME = "TvmFfiKernel"
 PLUGIN_VERSION = "1"
@@ -155,6 +156,10 @@ class TensorRT:
     def max_dimension(self) -> int:
         return 2**31 - 1 if self._old else 2**63 - 1
 
+    @property
+    def max_plugin_rank(self) -> int:
+        return 7 if self._old else 8
+
     def _creator(self) -> Any:
         registry = self.module.get_plugin_registry()
         find = registry.get_plugin_creator if self._old else registry.get_creator
@@ -263,16 +268,27 @@ class TensorRT:
         if self.is_strongly_typed(network):
             return
         trt = self.module
-        layers = [network.get_layer(i) for i in range(network.num_layers)]
-        outputs = [{each.get_output(i).dtype for i in range(each.num_outputs)} for each in layers]
-        inputs = {network.get_input(i).dtype for i in range(network.num_inputs)}
-        if trt.float16 not in inputs.union(*outputs):
+        index = NetworkIndex(network)
+        weak = WeakTypes(index)
+        made = [tensor for node in index.nodes for tensor in node.outputs]
+        if not any(map(weak.is_half, [*network_inputs(network), *made])):
             return
-        moves_data = ("CONSTANT", "CAST", "IDENTITY", "SHUFFLE", "GATHER", "SLICE", "PLUGIN_V2")
+        moves_data = (
+            "CONSTANT",
+            "CAST",
+            "IDENTITY",
+            "SHUFFLE",
+            "GATHER",
+            "SLICE",
+            "PLUGIN_V2",
+            "PLUGIN_V3",
+        )
         exact = [
-            layer
-            for layer, types in zip(layers, outputs, strict=True)
-            if types == {trt.float32} and layer_kind(layer) not in moves_data
+            node.layer
+            for node in index.nodes
+            if node.kind not in moves_data
+            and node.outputs
+            and all(each.dtype == trt.float32 and not weak.is_half(each) for each in node.outputs)
         ]
         config.set_flag(trt.BuilderFlag.FP16)
         config.set_flag(trt.BuilderFlag.PREFER_PRECISION_CONSTRAINTS)
@@ -281,16 +297,13 @@ class TensorRT:
                 layer.precision = trt.float32
                 layer.set_output_type(0, trt.float32)
 
-    @functools.cached_property
-    def _layer_classes(self) -> dict[str, type]:
-        return {name.upper(): each for name, each in vars(self.module).items() if "Layer" in name}
-
-    def downcast(self, layer: Any) -> Any:
-        """The network hands out a layer as an ILayer, without the members of its own class."""
-        if type(layer) is self.module.ILayer:
-            name = f"I{layer.type.name.replace('_', '')}LAYER"
-            layer.__class__ = self._layer_classes.get(name, type(layer))
-        return layer
+    def read_weights(self, weights: Any) -> Any:
+        """What a layer gives as its weights, in a form that another layer takes."""
+        if weights.size == 0:  # TensorRT refuses empty weights that have an address
+            return self.module.Weights()
+        if isinstance(weights, np.ndarray):  # under NumPy 2, TensorRT 8.6 gives it a stride of 0
+            return np.lib.stride_tricks.as_strided(weights, strides=[weights.itemsize])
+        return weights
 
     def cast(self, network: Any, tensor: Any, dtype: DType) -> Any:
         """Returns the layer."""

@@ -111,7 +111,8 @@ void Layer::run(const Invocation& invocation, Phase phase) const {
       fail("it is not loaded; call load_byok_kernel(library, function, \"", kernel_name_,
            "\") before the engine runs");
     }
-    report(Severity::kWarning, kernel_name_, "it is not loaded, so the builder times it as free");
+    report(Severity::kWarning, kernel_name_,
+           "it is not loaded and is skipped, which is right only while an engine is built");
     return;
   }
   check_tensors(invocation);

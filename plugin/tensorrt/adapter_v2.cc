@@ -92,7 +92,9 @@ class Plugin final : public abi::v2::Plugin {
 
   int32_t enqueue(const Desc* in, const Desc* out, const void* const* inputs, void* const* outputs,
                   void* workspace, void* stream) noexcept override {
-    return enqueue_layer(*layer_, phase_, counts_, in, out, inputs, outputs, workspace, stream);
+    // This builder times no layer that has one format, and its own engines keep its plugins.
+    return enqueue_layer(*layer_, Phase::kRuntime, counts_, in, out, inputs, outputs, workspace,
+                         stream);
   }
 
  private:

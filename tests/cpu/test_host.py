@@ -70,6 +70,11 @@ def test_scalars_and_optional_inputs_in_any_position(version):
         run(version, "describe", signature, {"x": X}, scalars=scalars)
 
 
+def test_rank_8(version):
+    deep = X.reshape(1, 2, 1, 2, 1, 3, 1, 1)
+    assert_same(run(version, "axpy", None, {"x": deep})[0], deep)
+
+
 def test_zero_rows(version):
     assert_same(run(version, "reverse", None, {"x": X[:0]}, least=0)[0], X[:0])
 

@@ -47,7 +47,7 @@ def test_fp32_in_a_batch_and_with_every_option(tmp_path, rng):
     check_logits(bundle, model, rng, 1e-4)
 
     engine, tokens, lengths = Engine.load(bundle), rng.integers(0, 256, (3, 9)), np.array([9, 2, 5])
-    inputs = {name: np.zeros((3, *each.shape[1:])) for name, each in engine.inputs.items()}
+    inputs = {name: np.zeros((3, 4, 48, 8)) for name in engine.inputs}
     inputs |= {"token_ids": tokens, "positions": np.tile(np.arange(9), (3, 1))}
     found = engine.run(inputs | {"last_token": 9 * np.arange(3) + lengths - 1})["logits"]
     expected = [gpt2.logits(*model, row[:n])[-1] for row, n in zip(tokens, lengths, strict=True)]

@@ -11,7 +11,7 @@ from tests.support.engines import elementwise, new_builder
 from tests.support.files import IDENTITY, LAYER_NORM, PLUGIN, command, kernel
 from trtmc.byok import add_kernel
 from trtmc.carriers import Carrier
-from trtmc.dtypes import BFLOAT16, parse_dtype
+from trtmc.dtypes import BFLOAT16
 from trtmc.engine_edges import Edges
 from trtmc.errors import GraphError, SignatureError
 from trtmc.operands import operand_of
@@ -35,12 +35,14 @@ def test_specs_give_the_outputs_and_no_kernel_is_needed_to_build():
     outputs = add(
         builder, output_specs=specs, plugin_library=PLUGIN, workspace_bytes="input_0[0] * 4"
     )
-    found = [(str(parse_dtype(each.dtype)), tuple(each.shape)) for each in outputs]
-    assert found == [("float16", (-1, 6)), ("int32", (6, 2, -1)), ("float32", (2,))]
+    found = [str(operand_of(builder.network, each, "it").type) for each in outputs]
+    assert found == ["float16[?, 6]", "int32[6, 2, ?]", "float32[2]"]
     for i, each in enumerate(outputs):
         builder.add_output(f"y{i}", each)
     builder.add_profile({"x": [(1, 6), (2, 6), (9, 6)]})
-    assert b"never.loaded" in bytes(builder.build())
+    for level in (0, 3, 5):
+        builder.config.builder_optimization_level = level
+        assert b"never.loaded" in bytes(builder.build())
 
 
 @pytest.mark.parametrize(

@@ -45,8 +45,8 @@ def _cases():
     yield "optional", Case("axpy", None, {"x": x, "y": y}, [2.5 * x + y], {"a": 2.5})
     yield "absent", Case("axpy", None, {"x": x}, [x])
     yield "rank_0", Case("axpy", None, {"x": x[0, 0, ...]}, [np.asarray(3 * x[0, 0])], {"a": 3})
-    deep = values("fp16", 2, 1, 2, 1, 2, 1, 2, 3)
-    yield "rank_8", Case("axpy", None, {"x": deep}, [deep])
+    deep = values("fp16", 2, 1, 2, 1, 2, 2, 3)
+    yield "rank_7", Case("axpy", None, {"x": deep}, [deep])
     yield "two_outputs", Case("copy_and_negate", None, {"x": x}, [x, -x])
     backwards = x[::-1, ::-1]
     yield "workspace", Case("reverse", None, {"x": x}, [backwards])

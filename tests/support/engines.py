@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import trtmc
+from trtmc.operands import operand_of
 from trtmc.runtime import Engine, why_no_gpu
 from trtmc.tensorrt_adapter import load_tensorrt
 
@@ -38,8 +39,9 @@ def constant(builder, values):
 def elementwise(builder, op, a, b, name=None):
     """A number stands for a constant of the other operand's rank and type."""
     tensor = b if isinstance(a, int | float) else a
+    dtype = operand_of(builder.network, tensor, "an operand").type.dtype.numpy
     a, b = (
-        constant(builder, np.full([1] * len(tensor.shape), each, builder.trt.nptype(tensor.dtype)))
+        constant(builder, np.full([1] * len(tensor.shape), each, dtype))
         if isinstance(each, int | float)
         else each
         for each in (a, b)

@@ -1,7 +1,6 @@
 """Copies layers from one network into another."""
 
 import inspect
-import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -10,10 +9,8 @@ from trtmc.errors import GraphError
 from trtmc.tensorrt_adapter import tensorrt_of
 
 
-def _weights(layer: Any, *names: str) -> list[Any]:
-    """TensorRT refuses empty weights that have an address, as an empty array's do."""
-    empty = sys.modules[type(layer).__module__].Weights
-    return [each if each.size else empty() for each in (getattr(layer, name) for name in names)]
+def _weights(network: Any, *weights: Any) -> list[Any]:
+    return list(map(tensorrt_of(network).read_weights, weights))
 
 
 # How to add a layer like `old`, given its inputs. Its other settings are copied afterwards.
@@ -21,13 +18,13 @@ _ADD: dict[str, Callable[[Any, Any, list[Any]], Any]] = {
     "ACTIVATION": lambda net, old, x: net.add_activation(x[0], old.type),
     "CAST": lambda net, old, x: net.add_cast(x[0], old.to_type),
     "CONCATENATION": lambda net, old, x: net.add_concatenation(x),
-    "CONSTANT": lambda net, old, x: net.add_constant(old.shape, old.weights),
+    "CONSTANT": lambda net, old, x: net.add_constant(old.shape, *_weights(net, old.weights)),
     "CONVOLUTION": lambda net, old, x: net.add_convolution_nd(
-        x[0], old.num_output_maps, old.kernel_size_nd, *_weights(old, "kernel", "bias")
+        x[0], old.num_output_maps, old.kernel_size_nd, *_weights(net, old.kernel, old.bias)
     ),
     "CUMULATIVE": lambda net, old, x: net.add_cumulative(*x, old.op, old.exclusive, old.reverse),
     "DECONVOLUTION": lambda net, old, x: net.add_deconvolution_nd(
-        x[0], old.num_output_maps, old.kernel_size_nd, *_weights(old, "kernel", "bias")
+        x[0], old.num_output_maps, old.kernel_size_nd, *_weights(net, old.kernel, old.bias)
     ),
     "EINSUM": lambda net, old, x: net.add_einsum(x, old.equation),
     "ELEMENTWISE": lambda net, old, x: net.add_elementwise(*x, old.op),
@@ -49,7 +46,7 @@ _ADD: dict[str, Callable[[Any, Any, list[Any]], Any]] = {
     "REDUCE": lambda net, old, x: net.add_reduce(*x, old.op, old.axes, old.keep_dims),
     "RESIZE": lambda net, old, x: net.add_resize(x[0]),
     "SCALE": lambda net, old, x: net.add_scale_nd(
-        *x, old.mode, *_weights(old, "shift", "scale", "power"), old.channel_axis
+        *x, old.mode, *_weights(net, old.shift, old.scale, old.power), old.channel_axis
     ),
     "SCATTER": lambda net, old, x: net.add_scatter(*x, old.mode),
     "SELECT": lambda net, old, x: net.add_select(*x),

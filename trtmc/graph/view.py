@@ -1,14 +1,15 @@
 """An index of a network, with what surgery asks again and again: types, order and constants."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import Any
 
 from trtmc.errors import GraphError
-from trtmc.network_index import NetworkIndex, Node, network_inputs
+from trtmc.network_index import NetworkIndex, Node, downcast, network_inputs
 from trtmc.network_notes import Place, notes_of
 from trtmc.operands import Operand, operand_of
 from trtmc.signature.call import TensorType
 from trtmc.tensorrt_adapter import tensorrt_of
+from trtmc.weak_types import WeakTypes
 
 CASTS = ("CAST", "IDENTITY")
 # A new layer fits between two old ones, so the layers after it keep their depth.
@@ -20,6 +21,8 @@ class NetworkView(NetworkIndex):
         self.tensorrt = tensorrt_of(network)
         self._operands: dict[int, Operand] = {}
         self._depths: dict[Node, float] = {}
+        self._seen: set[Node] = set()
+        self._weak = WeakTypes(self)
         self._constants: set[Node] = set()
         self._types_are_read = False
         self.successors: dict[int, Any] = {}  # of the tensors that were replaced
@@ -30,25 +33,13 @@ class NetworkView(NetworkIndex):
     def catch_up(self) -> list[Node]:
         step = _SMALL_STEP if self.nodes else 1
         added = super().catch_up()
-        for node in self._producers_first(added):
+        for node in self.producers_first(added, self._seen):
             sources = [self.producer(each) for each in node.inputs if each is not None]
             self._depths[node] = step + max(map(self._depth, sources), default=0)
             has_no_source = node.kind == "CONSTANT" or (sources and node.kind != "FILL")
             if has_no_source and self._constants.issuperset(sources):
                 self._constants.add(node)
         return added
-
-    def _producers_first(self, nodes: Iterable[Node]) -> Iterator[Node]:
-        seen: set[Node] = set()
-        pending = [(node, False) for node in reversed(list(nodes))]
-        while pending:
-            node, ready = pending.pop()
-            if ready:
-                yield node
-            elif node not in seen and node not in self._depths:
-                seen.add(node)
-                pending.append((node, True))
-                pending += [(each, False) for each in map(self.producer, node.inputs) if each]
 
     def _depth(self, node: Node | None) -> float:
         return self._depths.get(node, 0) if node else 0
@@ -83,7 +74,7 @@ class NetworkView(NetworkIndex):
     def operand(self, value: Any, what: str = "a tensor") -> Operand:
         if id(value) in self._operands:
             return self._operands[id(value)]
-        operand = operand_of(self.network, value, what)
+        operand = operand_of(self.network, value, what, self._weak)
         if isinstance(value, self.tensorrt.module.ITensor):
             self.remember(operand)
         return operand
@@ -113,4 +104,4 @@ class NetworkView(NetworkIndex):
         return None if index is None else Place(node.index if node else None, index)
 
     def typed(self, node: Node) -> Any:
-        return self.tensorrt.downcast(node.layer)
+        return downcast(node.layer)
