@@ -2,20 +2,22 @@
 
 import functools
 import os
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from trtmc import device, graph
+from trtmc import device
 from trtmc.build_request import INFERENCE, PRECISIONS, TEXT_GENERATION, BuildRequest, names_onnx
 from trtmc.bundle import DecoderFacts, EngineFacts, KernelLayer, Manifest, write_bundle
 from trtmc.dtypes import FLOAT16, FLOAT32, DType, parse_dtype
 from trtmc.engine_builder import EngineBuilder
-from trtmc.errors import TrtmcError
+from trtmc.errors import GraphError, TrtmcError
 from trtmc.families import FAMILIES, family_name
 from trtmc.families.checkpoint import Checkpoint
 from trtmc.families.decoder import Decoder
 from trtmc.files import check_writable
+from trtmc.graph.verification import verify_once
 from trtmc.kernel_layer import BUILT_IN_KERNELS
 from trtmc.network_index import NetworkIndex, network_inputs, network_outputs
 from trtmc.network_notes import notes_of
@@ -25,17 +27,16 @@ from trtmc.operands import operand_of
 from trtmc.progress import say, stage
 from trtmc.tensorrt_adapter import load_tensorrt, tensorrt_of
 
-_ENGINE_FILE = "engine_0.plan"
 
-
-@dataclass(frozen=True)
+@dataclass
 class _Model:
-    builder: EngineBuilder
     family: str
     task: str
     precision: DType | None  # none for an ONNX model's own
+    # Each network is made only when the one before has been built.
+    networks: Iterator[EngineBuilder]
     decoder: DecoderFacts | None = None
-    files: dict[str, bytes] = field(default_factory=dict)
+    files: dict[str, Any] = field(default_factory=dict)
 
 
 def _new_builder(request: BuildRequest) -> EngineBuilder:
@@ -60,14 +61,18 @@ def _from_checkpoint(request: BuildRequest) -> _Model:
             "positions; use that many or fewer"
         )
     dtype = parse_dtype(request.precision or (FLOAT16 if shape.is_half else FLOAT32))
-    files = checkpoint.tokenizer_files()
-    builder = _new_builder(request)
-    decoder = Decoder(builder, shape, dtype, capacity, request.max_batch_size)
-    decoder.finish(family.logits(decoder))
-    facts = DecoderFacts(
-        capacity, request.max_batch_size, shape.vocab_size, shape.eos_token_ids, decoder.caches
-    )
-    return _Model(builder, name, TEXT_GENERATION, dtype, facts, files)
+    batch = request.max_batch_size
+    facts = DecoderFacts(capacity, batch, shape.vocab_size, shape.eos_token_ids, caches={})
+
+    def networks() -> Iterator[EngineBuilder]:
+        for stepping in (False, True):
+            builder = _new_builder(request)
+            decoder = Decoder(builder, shape, dtype, capacity, batch, stepping)
+            decoder.finish(family.logits(decoder))
+            facts.caches.update(decoder.caches)
+            yield builder
+
+    return _Model(name, TEXT_GENERATION, dtype, networks(), facts, checkpoint.tokenizer_files())
 
 
 def _from_onnx(request: BuildRequest) -> _Model:
@@ -85,13 +90,13 @@ def _from_onnx(request: BuildRequest) -> _Model:
         builder.add_profile(ranges)
     except ValueError as error:
         raise ValueError(f"{error} (--min-shapes, --opt-shapes, --max-shapes)") from None
-    return _Model(builder, "onnx", INFERENCE, precision)
+    return _Model("onnx", INFERENCE, precision, iter([builder]))
 
 
-def _transform(request: BuildRequest, network: Any) -> None:
+def _transform(request: BuildRequest, network: Any, engine_index: int) -> None:
     try:
         if request.graph_transform is not None:
-            request.graph_transform(network, 0)
+            request.graph_transform(network, engine_index)
     except TrtmcError:
         raise
     except Exception as error:
@@ -100,7 +105,7 @@ def _transform(request: BuildRequest, network: Any) -> None:
         ) from error
 
 
-def _engine_facts(network: Any) -> EngineFacts:
+def _engine_facts(network: Any, file: str) -> EngineFacts:
     index, notes = NetworkIndex(network), notes_of(network)
     live = index.live_nodes()
     replaced = {swap.layer: swap.replaced for swap in notes.swaps}
@@ -121,7 +126,16 @@ def _engine_facts(network: Any) -> EngineFacts:
         {each.name: str(operand(each).type) for each in tensors}
         for tensors in (network_inputs(network), network_outputs(network))
     )
-    return EngineFacts(_ENGINE_FILE, inputs, outputs, layers)
+    return EngineFacts(file, inputs, outputs, layers)
+
+
+def _verify(network: Any, engine: EngineFacts, verified: dict[str, Any], level: int | None) -> None:
+    if unchecked := [each.layer for each in engine.kernel_layers if not each.replaces]:
+        say(f"{unchecked[0]} was not added by trtmc.graph, so nothing says what it should compute")
+    if notes_of(network).swaps:
+        with stage("Verifying the kernels"):
+            for report in verify_once(network, verified, optimization_level=level):
+                say(str(report))
 
 
 def build(request: BuildRequest) -> None:
@@ -129,18 +143,19 @@ def build(request: BuildRequest) -> None:
     check_writable(request.output_path)
     with stage(f"Reading {request.model_dir}"):
         model = _from_onnx(request) if names_onnx(request) else _from_checkpoint(request)
-    network = model.builder.network
-    tensorrt = tensorrt_of(network)
-    _transform(request, network)
-    engine = _engine_facts(network)
-    if request.verify:
-        with stage("Verifying the kernels"):
-            for report in graph.verify(network, optimization_level=request.optimization_level):
-                say(str(report))
-    with stage(
-        f"Building the engine with {tensorrt}, with {len(engine.kernel_layers)} kernel layers"
-    ):
-        plan = model.builder.build()
+    engines: list[EngineFacts] = []
+    verified: dict[str, Any] = {}
+    for index, builder in enumerate(model.networks):
+        network, tensorrt = builder.network, tensorrt_of(builder.network)
+        _transform(request, network, index)
+        engines.append(_engine_facts(network, f"engine_{index}.plan"))
+        if request.verify:
+            _verify(network, engines[-1], verified, request.optimization_level)
+        count = len(engines[-1].kernel_layers)
+        with stage(f"Building engine {index} with {tensorrt}, with {count} kernel layers"):
+            model.files[engines[-1].file] = builder.build()
+    if request.verify and not verified:
+        raise GraphError("there is nothing to verify; replace layers with trtmc.graph")
     manifest = Manifest(
         family=model.family,
         task=model.task,
@@ -148,9 +163,9 @@ def build(request: BuildRequest) -> None:
         backend=tensorrt.backend,
         tensorrt_version=tensorrt.version,
         gpu=None if tensorrt.builds_without_gpu else device.describe_gpu(),
-        kernels=sorted({each.kernel for each in engine.kernel_layers}),
-        engines=[engine],
+        kernels=sorted({each.kernel for engine in engines for each in engine.kernel_layers}),
+        engines=engines,
         decoder=model.decoder,
     )
-    write_bundle(request.output_path, manifest, {_ENGINE_FILE: plan, **model.files})
+    write_bundle(request.output_path, manifest, model.files)
     say(f"Wrote {request.output_path}, {os.path.getsize(request.output_path) / 1e6:.1f} MB")

@@ -97,6 +97,8 @@ class Bundle:
         return list(self._entries)
 
     def engine(self, index: int) -> memoryview:
+        if index not in range(len(self.manifest.engines)):
+            raise BundleError(f"{self.path} has no engine {index}; they are counted from 0")
         return self.member(self.manifest.engines[index].file)
 
     def member(self, name: str) -> memoryview:

@@ -64,9 +64,9 @@ class LoadedEngine:
         return TensorType(dtypes.parse_dtype(self.engine.get_tensor_dtype(name)), tuple(shape))
 
     def profile_for(self, inputs: Mapping[str, DeviceArray]) -> int:
-        """The last that admits the shapes: a later one is the more special, as decoding's is."""
+        """The first that admits the shapes."""
         cause = ""
-        for profile in reversed(range(len(self._ranges))):
+        for profile in range(len(self._ranges)):
             for name, (least, _, most) in self._ranges[profile].items():
                 shape = inputs[name].shape
                 if len(shape) != len(least) or not all(

@@ -168,6 +168,14 @@ def test_a_network_made_with_tensorrts_own_calls_keeps_the_kernels_types(rng):
     assert_same(*Engine(plan).run({"x": values}).values(), -np.maximum(values, 0))
 
 
+def test_the_runtime_picks_a_profile_that_fits(rng):
+    builder = one_layer(trtmc.load_kernel(IDENTITY).name)
+    builder.add_profile({"x": [(6000, 768)] * 3})
+    engine = load(builder)
+    for x in (rows(rng, 6000), rows(rng, 5)):
+        assert_same(engine.run({"x": x})["z"], x)
+
+
 def test_what_the_runtime_refuses(rng):
     engine = load(one_layer(trtmc.load_kernel(IDENTITY).name))
     x = rows(rng, 2)

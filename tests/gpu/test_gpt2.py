@@ -16,7 +16,7 @@ from trtmc import graph
 from trtmc.bundle import Bundle, write_bundle
 from trtmc.device import Gpu
 from trtmc.errors import BundleError
-from trtmc.runtime import Engine, TextGenerator
+from trtmc.runtime import Engine, TextGenerator, why_no_gpu
 
 
 def build(folder, **options):
@@ -61,8 +61,8 @@ def test_fp16_with_the_cute_dsl_residual_add(tmp_path, rng):
     def transform(network, engine_index):
         calls.append((engine_index, len(graph.replace_all(network, "residual_add", add))))
 
-    bundle = build(tmp_path, graph_transform=transform)
-    assert calls == [(0, 4)] and Bundle(bundle).manifest.precision == "fp16"
+    bundle = build(tmp_path, graph_transform=transform, verify=not why_no_gpu())
+    assert calls == [(0, 4), (1, 4)] and Bundle(bundle).manifest.precision == "fp16"
     check_logits(bundle, model, rng, 2e-2)
 
 
@@ -79,7 +79,7 @@ def test_the_command_on_shards_in_bf16_with_a_bare_vocabulary(tmp_path):
     for name in ("model.safetensors", "tokenizer.json"):
         (tmp_path / name).unlink()
     options = ["--precision", "fp32", "--max-sequence-length", 20, "--optimization-level", 0]
-    assert "Building the engine" in command("build", ".", "-o", "b", *options, cwd=tmp_path).stderr
+    assert "Building engine 1" in command("build", ".", "-o", "b", *options, cwd=tmp_path).stderr
     need_gpu()
 
     def run(*flags):

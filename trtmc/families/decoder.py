@@ -11,7 +11,7 @@ from trtmc.families.layers import Layers
 from trtmc.profiles import ShapeRange
 
 _USUAL_PROMPT = 128
-_MASKED = -1e9
+_MASKED = -6e4  # a weakly typed builder may keep it in fp16
 
 
 @dataclass(frozen=True)
@@ -32,18 +32,27 @@ class Family(Protocol):
 
 
 class Decoder(Layers):
-    """One network serves the prompt, in profile 0, and each step after it, in profile 1."""
+    """The network for a prompt of any length, or if `stepping`, for one token of each sequence."""
 
     def __init__(
-        self, builder: EngineBuilder, shape: DecoderShape, dtype: DType, capacity: int, batch: int
+        self,
+        builder: EngineBuilder,
+        shape: DecoderShape,
+        dtype: DType,
+        capacity: int,
+        batch: int,
+        stepping: bool,
     ) -> None:
         super().__init__(builder.network, dtype)
-        self._builder, self._shape, self._batch = builder, shape, batch
-        self.capacity = capacity
+        self._builder, self._shape = builder, shape
+        self.capacity, self.stepping = capacity, stepping
         self.caches: dict[str, str] = {}
-        token_ids = builder.add_input("token_ids", INT32, (-1, -1))
-        positions = builder.add_input("positions", INT32, (-1, -1))
-        self._last_token = builder.add_input("last_token", INT32, (-1,))
+        self._ranges: dict[str, ShapeRange] = {}
+        self._batches = (1, 1, batch)
+        lengths = (1, 1, 1) if stepping else (1, min(_USUAL_PROMPT, capacity), capacity)
+        tokens = list(zip(self._batches, lengths, strict=True))
+        token_ids = self._input("token_ids", INT32, tokens)
+        positions = self._input("positions", INT32, tokens)
         self.token_ids = self.reshape("token_ids.flat", token_ids, (-1,))
         self.positions = self.reshape("positions.flat", positions, (-1,))
 
@@ -60,21 +69,24 @@ class Decoder(Layers):
         seen = self.constant("mask.seen", np.zeros((1, 1, 1, 1)), FLOAT32)
         self._mask = self.named("mask", self.network.add_select(later, hidden, seen))
 
+    def _input(self, name: str, dtype: DType, shapes: ShapeRange) -> Any:
+        self._ranges[name] = shapes
+        declared = [a if a == b else -1 for a, b in zip(shapes[0], shapes[2], strict=True)]
+        return self._builder.add_input(name, dtype, declared)
+
     def _split_heads(self, name: str, x: Any) -> Any:
         return self.reshape(f"{name}.heads", x, self._split_shape, after=(0, 2, 1, 3))
 
     def _cached(self, name: str, new: Any) -> Any:
         source, target = f"{name}.cache", f"{name}.updated"
-        cache = self._builder.add_input(source, self.dtype, self._cache_shape(-1))
+        sizes = self._shape.heads, self.capacity, self._shape.head_size
+        cache = self._input(source, self.dtype, [(batch, *sizes) for batch in self._batches])
         update = self._split_heads(name, new)
         layer = self.network.add_scatter(cache, self._slots, update, self.trt.ScatterMode.ELEMENT)
         layer.axis = 2
         self._builder.add_output(target, self.named(target, layer))
         self.caches[source] = target
         return layer.get_output(0)
-
-    def _cache_shape(self, batch: int) -> tuple[int, ...]:
-        return batch, self._shape.heads, self.capacity, self._shape.head_size
 
     def attention(self, name: str, q: Any, k: Any, v: Any) -> Any:
         """`q` is scaled already."""
@@ -92,7 +104,10 @@ class Decoder(Layers):
         return self.reshape(f"{name}.context", mixed, (-1, width), before=(0, 2, 1, 3))
 
     def last_tokens(self, x: Any) -> Any:
-        return self.gather("last_hidden", x, self._last_token)
+        if self.stepping:
+            return x
+        rows = self._input("last_token", INT32, [(batch,) for batch in self._batches])
+        return self.gather("last_hidden", x, rows)
 
     def head(self, name: str, x: Any, weight: np.ndarray) -> Any:
         """`weight` is [vocabulary, hidden]."""
@@ -101,13 +116,4 @@ class Decoder(Layers):
 
     def finish(self, logits: Any) -> None:
         self._builder.add_output("logits", logits)
-        batches = (1, 1, self._batch)
-        for lengths in ((1, min(_USUAL_PROMPT, self.capacity), self.capacity), (1, 1, 1)):
-            tokens: ShapeRange = list(zip(batches, lengths, strict=True))
-            ranges = {
-                "token_ids": tokens,
-                "positions": tokens,
-                "last_token": [(b,) for b in batches],
-            }
-            caches = dict.fromkeys(self.caches, tuple(map(self._cache_shape, batches)))
-            self._builder.add_profile(ranges | caches)
+        self._builder.add_profile(self._ranges)

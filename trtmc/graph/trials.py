@@ -74,12 +74,11 @@ def _static_shape(network: Any, tensor: Any) -> tuple[int, ...]:
 def build_region(
     view: NetworkView,
     record: SwapRecord,
-    shapes: Sequence[Shapes],
+    shapes: Shapes,
     with_kernel: bool,
     optimization_level: int | None,
 ) -> memoryview:
-    """The engine has a profile for each set of shapes, and an output `output_N` for each of the
-    kernel's that is used."""
+    """The engine has an output `output_N` for each of the kernel's that is used."""
     builder = EngineBuilder(backend=view.tensorrt.backend, optimization_level=optimization_level)
     tensors: dict[Place | None, Any] = {None: None}
     for place, name in fed_arguments(record).items():
@@ -106,6 +105,5 @@ def build_region(
             scalars=named,
             cast=record.cast,
         )
-    for each in shapes:
-        builder.add_profile({name: [each[name]] * 3 for name in fed_arguments(record).values()})
+    builder.add_profile({name: [shapes[name]] * 3 for name in fed_arguments(record).values()})
     return builder.build()

@@ -116,8 +116,13 @@ class _Trial:
         call = call_of(record.kernel, record.arguments | types)
         check_memory(record.kernel.name, call, list(values.values()))
 
-    def compare(self, engines: Sequence[LoadedEngine], profile: int, shapes: Shapes) -> Measurement:
-        contexts = [Context(each, profile) for each in engines]
+    def compare(self, optimization_level: int | None, shapes: Shapes) -> Measurement:
+        plans = (
+            build_region(self.view, self.record, shapes, swapped, optimization_level)
+            for swapped in (False, True)
+        )
+        engines = [LoadedEngine(self.view.tensorrt, plan) for plan in plans]
+        contexts = [Context(each, 0) for each in engines]
         for positive in (False, True):  # the second, for a region with a root or a logarithm
             values = {
                 name: self.values(name, each.dtype, shapes, positive)
@@ -179,13 +184,7 @@ class _Trial:
             at(shapes, self.check_memory)
         if not record.has_reference:
             return [Measurement(shapes, None, None, None) for shapes in met]
-        engines = [
-            LoadedEngine(
-                view.tensorrt, build_region(view, record, met, swapped, optimization_level)
-            )
-            for swapped in (False, True)
-        ]
-        return [at(each, functools.partial(self.compare, engines, i)) for i, each in enumerate(met)]
+        return [at(shapes, functools.partial(self.compare, optimization_level)) for shapes in met]
 
 
 def _run(
@@ -218,18 +217,18 @@ def _operation(view: NetworkView, node: Node) -> tuple[Any, ...]:
     )
 
 
-def _identity(view: NetworkView, record: SwapRecord, met: Sequence[Shapes]) -> str:
+def _identity(view: NetworkView, record: SwapRecord, shapes: Shapes) -> str:
     """Swaps that differ only in their weights and their place are verified once."""
     fed = list(fed_arguments(record).values())
-    places = tensor_arguments(record)
-    given = {name: view.type_of(place.tensor(view.network)) for name, place in places.items()}
+    places = tensor_arguments(record).values()
+    given = [view.operand(place.tensor(view.network)).type.dtype for place in places]
     others = {
         name: (each.shape, each.dtype) if isinstance(each, np.ndarray) else each
         for name, each in record.arguments.items()
         if not isinstance(each, Place)
     }
     region = [_operation(view, view.nodes[index]) for index in record.replaced]
-    return repr((record.kernel, fed, given, record.types, others, met, region))
+    return repr((record.kernel, fed, given, record.types, others, shapes, region))
 
 
 def verify(
@@ -244,6 +243,18 @@ def verify(
 
     `profiles` are the ranges of the network's dynamic inputs; by default, EngineBuilder's.
     """
+    return verify_once(network, {}, profiles, tolerance, make_input, optimization_level)
+
+
+def verify_once(
+    network: Any,
+    known: dict[str, Any],
+    profiles: Sequence[Mapping[str, ShapeRange]] | None = None,
+    tolerance: float | None = None,
+    make_input: MakeInput | None = None,
+    optimization_level: int | None = None,
+) -> list[Verification]:
+    """`known` has the measurements that other networks gave, and gains this one's."""
     view, notes = NetworkView(network), notes_of(network)
     if tolerance is not None and not 0 <= tolerance < np.inf:
         raise ValueError(f"the tolerance is {tolerance}; use a number from 0 up")
@@ -252,11 +263,12 @@ def verify(
     view.read_types()
     met = shapes_met(network, notes.swaps, profiles or notes.profiles or [{}])
     view.tensorrt.require_gpu()
-    distinct: dict[str, Verification] = {}
-    for record, shapes in zip(notes.swaps, met, strict=True):
-        identity = _identity(view, record, shapes)
-        if identity not in distinct:
-            measured = _Trial(view, record, make_input, tolerance).run(shapes, optimization_level)
-            distinct[identity] = Verification(record.kernel.name, [], measured)
-        distinct[identity].layers.append(view.nodes[record.layer].layer.name)
-    return list(distinct.values())
+    reports: dict[tuple[str, ...], Verification] = {}
+    for record, points in zip(notes.swaps, met, strict=True):
+        keys = tuple(_identity(view, record, shapes) for shapes in points)
+        new = {key: shapes for key, shapes in zip(keys, points, strict=True) if key not in known}
+        trial = _Trial(view, record, make_input, tolerance)
+        known |= zip(new, trial.run(list(new.values()), optimization_level), strict=True)
+        report = Verification(record.kernel.name, [], [known[key] for key in keys])
+        reports.setdefault(keys, report).layers.append(view.nodes[record.layer].layer.name)
+    return list(reports.values())

@@ -45,11 +45,11 @@ class Engine:
         self._local = threading.local()
 
     @classmethod
-    def load(cls, bundle: PathLike) -> "Engine":
-        """The engine of a bundle. Load the kernels that it calls first."""
+    def load(cls, bundle: PathLike, index: int = 0) -> "Engine":
+        """An engine of a bundle. Load the kernels that it calls first."""
         opened = Bundle(bundle)
         check_bundle(opened)
-        return cls(opened.engine(0), backend=opened.manifest.backend)
+        return cls(opened.engine(index), backend=opened.manifest.backend)
 
     def run(
         self,

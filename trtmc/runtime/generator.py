@@ -34,27 +34,31 @@ class Generation:
 
 
 class _Decoder:
-    """One sequence in the engine. docs/bundles.md has the engine's inputs and outputs."""
+    """One sequence in the two engines. docs/models.md has their inputs and outputs."""
 
     def __init__(self, bundle: Bundle, caches: dict[str, str]) -> None:
         check_bundle(bundle)
-        loaded = LoadedEngine(load_tensorrt(bundle.manifest.backend), bundle.engine(0))
-        self.gpu = loaded.gpu
+        tensorrt = load_tensorrt(bundle.manifest.backend)
+        self._engines = [LoadedEngine(tensorrt, bundle.engine(i)) for i in range(2)]
+        first = self._engines[0]
+        self.gpu = first.gpu
         self._stream = device.Stream()
         self._caches = {
             (source, target): DeviceArray.empty(
-                (1, *loaded.inputs[source].shape[1:]), loaded.inputs[source].dtype
+                (1, *first.inputs[source].shape[1:]), first.inputs[source].dtype
             )
             for source, target in caches.items()
         }
-        self._logits = DeviceArray.empty((1, loaded.outputs["logits"].shape[-1]), "float32")
-        self._prefill, self._decode = Context(loaded, 0), Context(loaded, 1)
+        self._logits = DeviceArray.empty((1, first.outputs["logits"].shape[-1]), "float32")
+        self._prefill, self._decode = (Context(each, 0) for each in self._engines)
         self._step_inputs = self._bind(self._decode, 1)
 
     def _bind(self, context: Context, count: int) -> dict[str, DeviceArray]:
-        shapes = {"token_ids": (1, count), "positions": (1, count), "last_token": (1,)}
-        inputs = {name: DeviceArray.empty(shape, "int32") for name, shape in shapes.items()}
-        inputs["last_token"].upload(np.array([count - 1], np.int32))
+        inputs = {
+            name: DeviceArray.empty((1, count), "int32") for name in ("token_ids", "positions")
+        }
+        if context is self._prefill:
+            inputs["last_token"] = DeviceArray.from_numpy(np.array([count - 1], np.int32))
         sources = {source: cache for (source, _), cache in self._caches.items()}
         targets = {target: cache for (_, target), cache in self._caches.items()}
         for name, array in (inputs | sources | targets | {"logits": self._logits}).items():
