@@ -306,7 +306,10 @@ class TensorRT:
         return weights
 
     def cast(self, network: Any, tensor: Any, dtype: DType) -> Any:
-        """Returns the layer."""
+        """Returns the last layer."""
+        if self._old and dtype == dtypes.BOOL and tensor.dtype == self.module.int32:
+            # With dynamic shapes, the builder fails on a direct cast from a plugin to an output.
+            tensor = network.add_cast(tensor, self.module.float32).get_output(0)
         return network.add_cast(tensor, self.dtype(dtype))
 
     def layer_norm(self, network: Any, x: Any, scale: Any, bias: Any, epsilon: float) -> Any:

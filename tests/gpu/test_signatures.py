@@ -80,6 +80,15 @@ def test_tensorrts_own_bools_are_cast_by_value(rng):
     assert_same(load(builder).run({"x": a})["y"], np.where((a > 0)[::-1, ::-1], a, -a))
 
 
+def test_bools_of_a_dynamic_shape_at_the_engines_edges(rng):
+    builder = new_builder()
+    flags = builder.add_input("flags", "bool", (-1, 4))
+    builder.add_output("y", kernel("reverse").add_to(builder.network, flags))
+    builder.add_profile({"flags": [(1, 4), (4, 4), (9, 4)]})
+    a = rng.random((5, 4)) > 0.5
+    assert_same(load(builder).run({"flags": a})["y"], a[::-1, ::-1])
+
+
 def test_the_workspace_covers_the_whole_profile():
     signature = (
         "x: T[M, N] -> y: T[M, N] workspace idle: T[4000000 // M], w: T[M * N] call(x, w, y)"

@@ -19,13 +19,15 @@ def main(argv):
             [generator.prefill(prompt.tolist()), *map(generator.step, tokens[:-1].tolist())]
         )
         error, theirs = np.abs(found - full).max(), np.abs(reference[f"fp16_{i}"] - full).max()
+        centred = np.abs(found - full - (found - full).mean(1, keepdims=True)).max()
         second, first = np.sort(full)[:, -2:].T
         clear, same = first - second > 2 * theirs, found.argmax(1) == tokens
         good &= error <= 2 * theirs and same[clear].all()
         print(
-            f"{len(prompt):4} tokens: error {error:.3f}, transformers' fp16 {theirs:.3f}, ratio "
-            f"{error / theirs:.2f}; greedy agrees at {same[clear].sum()} of {clear.sum()} clear "
-            f"steps, and {same.sum()} of all {len(same)}"
+            f"{len(prompt):4} tokens: error {error:.3f} ({centred:.3f} less the shift that a "
+            f"step's logits share), transformers' fp16 {theirs:.3f}, ratio {error / theirs:.2f}; "
+            f"greedy agrees at {same[clear].sum()} of {clear.sum()} clear steps, and {same.sum()} "
+            f"of all {len(same)}"
         )
     return 0 if good else 1
 
