@@ -2,7 +2,7 @@
 
 load("@rules_python//python:defs.bzl", "py_test")
 
-def pytest_test(name, srcs, deps = [], uses_gpu = False, **kwargs):
+def pytest_test(name, srcs, deps = [], uses_gpu = False, tags = [], **kwargs):
     py_test(
         name = name,
         srcs = srcs + ["support/run_pytest.py"],
@@ -11,7 +11,8 @@ def pytest_test(name, srcs, deps = [], uses_gpu = False, **kwargs):
         deps = deps + [":support", "@trtmc_absl//:packages", "@trtmc_pytest//:packages"] +
                (["//trtmc:tensorrt"] if uses_gpu else []),
         # A result that depends on the machine's GPU is never cached.
-        tags = ["external", "no-cache"] if uses_gpu else [],
+        tags = tags + (["external", "no-cache"] if uses_gpu else []),
+        exec_properties = {"test.gpu": "1"} if uses_gpu else {},
         **kwargs
     )
 

@@ -7,6 +7,7 @@ import tarfile
 from pathlib import Path
 
 GROUPS = ("tvm_ffi", "runtime", "checkpoints", "onnx", "absl", "pytest")
+GROUPS += ("cuda", "nvrtc", "cutlass", "cutedsl", "triton", "ninja")
 
 
 def main(output, lock, *pairs):

@@ -1,9 +1,10 @@
-"""Checks the workspace with ruff, mypy, buildifier and clang-format.
+"""Checks the workspace with ruff, mypy, buildifier, clang-format and actionlint.
 
 ./bazelw run //tools:lint [-- --fix]
 """
 
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -34,7 +35,7 @@ def main(_: list[str]) -> int:
     os.chdir(os.environ["BUILD_WORKSPACE_DIRECTORY"])
     fix = _FIX.value
     python = _sources("*.py")
-    typed = [path for path in python if not path.startswith("tests/")]
+    typed = [path for path in python if not re.match(r"tests/|.*_test\.py$", path)]
     ruff, buildifier = _program("bin/ruff"), _program("bin/buildifier")
     commands = {
         "ruff format": [ruff, "format", *([] if fix else ["--diff"]), *python],
@@ -50,6 +51,7 @@ def main(_: list[str]) -> int:
             *(["-i"] if fix else ["--dry-run", "--Werror"]),
             *_sources(*_C),
         ],
+        "actionlint": [_program("bin/actionlint"), *map(str, Path(".github").rglob("*.yml"))],
         "mypy": [sys.executable, "-m", "mypy", *typed],
     }
     # The workspace's own copy of trtmc is the one to check.

@@ -3,10 +3,10 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from trtmc.files import PathLike
+from trtmc.files import PathLike, existing_file
 from trtmc.kernel_layer import add_call
 from trtmc.operands import add_input, operand_of
-from trtmc.plugin import check_kernel_name, existing_library, load_plugin
+from trtmc.plugin import check_kernel_name, load_plugin
 from trtmc.signature.model import MAX_TENSORS
 from trtmc.signature.specs import as_list, call_from_specs
 from trtmc.tensorrt_adapter import register_everywhere
@@ -45,5 +45,5 @@ def load_byok_kernel(library: PathLike, function: str, kernel_name: str) -> None
     It also registers the plugin with TensorRT, so an engine that calls the kernel can be loaded.
     """
     plugin = load_plugin()
-    plugin.load_kernel(existing_library(library, "kernel library"), function, kernel_name)
+    plugin.load_kernel(existing_file(library, "kernel library"), function, kernel_name)
     register_everywhere(plugin)

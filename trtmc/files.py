@@ -2,12 +2,18 @@
 
 import contextlib
 import os
-import secrets
 from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
 
 PathLike = str | os.PathLike[str]
+
+
+def existing_file(path: PathLike, role: str) -> Path:
+    if not os.path.isfile(path):
+        cause = "is no file" if os.path.exists(path) else "does not exist"
+        raise FileNotFoundError(f"the {role} {path} {cause}; check the path")
+    return Path(path).absolute()
 
 
 def check_writable(path: PathLike) -> None:
@@ -25,7 +31,7 @@ def check_writable(path: PathLike) -> None:
 def atomic_write(path: PathLike, mode: int = 0o666) -> Iterator[BinaryIO]:
     check_writable(path)
     target = Path(path).resolve()
-    partial = target.with_name(f".trtmc-{secrets.token_hex(8)}.partial")
+    partial = target.with_name(f".trtmc-{os.urandom(8).hex()}.partial")
     try:
         with open(partial, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
             yield file

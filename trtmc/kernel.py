@@ -9,14 +9,14 @@ from pathlib import Path
 from typing import Any
 
 from trtmc import device
+from trtmc.compile.module import Module, library_of, load_module
 from trtmc.direct_call import run_call, standalone_layer
 from trtmc.errors import KernelError, SignatureError
 from trtmc.files import PathLike
 from trtmc.frameworks import Framework
 from trtmc.kernel_layer import add_call
-from trtmc.kernel_library import read_library
 from trtmc.operands import Operand, operand_of
-from trtmc.plugin import existing_library, load_plugin
+from trtmc.plugin import load_plugin
 from trtmc.signature.binding import bind, name_arguments
 from trtmc.signature.call import Call, TensorType
 from trtmc.signature.model import Signature
@@ -106,19 +106,19 @@ def call_of(kernel: Kernel, named: Mapping[str, Any]) -> Call:
 
 
 def load_kernel(
-    library: PathLike,
+    library: PathLike | Module,
     function: str | None = None,
     *,
     name: str | None = None,
     signature: str | None = None,
 ) -> Kernel:
-    """Loads a function of a kernel library, by default its only one, or `run`.
+    """Loads a function of a kernel library or a module, by default its only one, or `run`.
 
     Engines know it by `name`: by default the file's, followed by the function's unless that is
     `run`. A library that carries no signature for the function needs one here.
     """
-    path = existing_library(library, "kernel library")
-    signatures = read_library(path).signatures
+    module = library if isinstance(library, Module) else load_module(library)
+    path, signatures = library_of(module), module.signatures
     if function is None and signatures:
         function = next(iter(signatures)) if len(signatures) == 1 else "run"
     if function is None or function not in signatures:

@@ -2,7 +2,6 @@
 
 import ctypes
 import functools
-import importlib.util
 import os
 import re
 import threading
@@ -15,11 +14,11 @@ from trtmc import dlpack
 from trtmc.device import DeviceArray
 from trtmc.elf import read_exports
 from trtmc.errors import KernelError, TrtmcError
-from trtmc.files import PathLike
+from trtmc.files import PathLike, existing_file
+from trtmc.packaged import packaged, tvm_ffi_folder
 from trtmc.signature.model import MAX_RANK
 
 LIBRARY_NAME = "libtrtmc_byok_tvm_ffi.so"
-PACKAGED_FOLDER = Path(__file__).parent / "lib"
 
 _MAX_NAME_LENGTH = 256
 
@@ -33,20 +32,6 @@ def check_kernel_name(name: object) -> str:
             "_ . @ -"
         )
     return name
-
-
-def existing_library(path: PathLike, role: str) -> Path:
-    if not os.path.isfile(path):
-        raise FileNotFoundError(f"the {role} {path} does not exist; check the path, or build it")
-    return Path(path).absolute()
-
-
-def tvm_ffi_folder() -> Path:
-    """Found without importing tvm_ffi, which takes half a second, and imports torch."""
-    spec = importlib.util.find_spec("tvm_ffi")
-    if spec is None or spec.origin is None:
-        raise TrtmcError("tvm-ffi is not installed; run: pip install apache-tvm-ffi")
-    return Path(spec.origin).parent
 
 
 @functools.cache
@@ -139,7 +124,7 @@ class StandaloneLayer:
 
 @functools.cache
 def _checked_plugin_path(path: str) -> Path:
-    library = existing_library(path, "plugin library")
+    library = existing_file(path, "plugin library")
     if "trtmc_load_byok_kernel" not in read_exports(library).functions:
         raise ValueError(f"{path} is not trtmc's plugin library; name {LIBRARY_NAME}, or nothing")
     return library
@@ -155,7 +140,5 @@ def load_plugin(path: PathLike | None = None) -> Plugin:
     named = None if path is None else _checked_plugin_path(os.fspath(path))
     with _lock:
         if _plugin is None:
-            _plugin = Plugin(
-                named or existing_library(PACKAGED_FOLDER / LIBRARY_NAME, "plugin library")
-            )
+            _plugin = Plugin(named or packaged(f"lib/{LIBRARY_NAME}"))
         return _plugin

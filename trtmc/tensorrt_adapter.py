@@ -19,7 +19,8 @@ from trtmc.extras import missing, require
 from trtmc.network_index import NetworkIndex, network_inputs
 from trtmc.network_notes import notes_of
 from trtmc.onnx_graft import PluginLayer, graft_plugins
-from trtmc.plugin import PACKAGED_FOLDER, Plugin, load_plugin
+from trtmc.packaged import packaged
+from trtmc.plugin import Plugin, load_plugin
 from trtmc.signature.call import TensorType
 from trtmc.weak_types import WeakTypes
 
@@ -323,7 +324,7 @@ class TensorRT:
 @functools.cache
 def _load_rtx_alias() -> None:
     """plugin/tensorrt/rtx_alias.cc says why."""
-    ctypes.CDLL(str(PACKAGED_FOLDER / "libtrtmc_rtx_alias.so"))
+    ctypes.CDLL(str(packaged("lib/libtrtmc_rtx_alias.so")))
 
 
 def describe(backend: str, version: str) -> str:

@@ -8,12 +8,12 @@
 #include <initializer_list>
 #include <string>
 
+#include "plugin/launcher/architectures.h"
+#include "plugin/launcher/driver_errors.h"
+
 namespace trtmc {
 
-struct Variant {
-  const char* architecture;  // such as "90a"
-  int capability;            // such as 90
-  bool exact;                // an "a" architecture runs on no later GPU of its generation
+struct Variant : Architecture {
   TVMFFISafeCallType function;
 };
 
@@ -33,8 +33,6 @@ class ArchitectureDispatch {
   }
 
  private:
-  static constexpr int kMaxDevices = 256;
-
   static int raise(const std::string& message) {
     TVMFFIErrorSetRaisedFromCStr("RuntimeError", message.c_str());
     return -1;
@@ -56,31 +54,19 @@ class ArchitectureDispatch {
   }
 
   int choose(std::initializer_list<Variant> variants, int device) {
-    int major = 0, minor = 0;
-    CUresult status = cuInit(0);
-    if (status == CUDA_SUCCESS) {
-      cuDeviceGetAttribute(&major, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, device);
-      status = cuDeviceGetAttribute(&minor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, device);
-    }
-    if (status != CUDA_SUCCESS) {
+    int gpu = 0;
+    if (const CUresult status = capability_of(device, &gpu); status != CUDA_SUCCESS) {
       const char* cause = "the CUDA driver failed";
       cuGetErrorString(status, &cause);
       return raise(cause);
     }
-    const int needed = major * 10 + minor;
+    if (driver_is_older()) return raise(old_driver_advice());
     const Variant* best = nullptr;
-    std::string present;
     for (const Variant& variant : variants) {
-      present += std::string(present.empty() ? "" : ", ") + variant.architecture;
-      const bool runs = variant.exact
-                            ? variant.capability == needed
-                            : variant.capability / 10 == major && variant.capability <= needed;
-      if (runs && (best == nullptr || variant.capability >= best->capability)) best = &variant;
+      if (variant.runs_on(gpu) && (!best || variant.capability >= best->capability))
+        best = &variant;
     }
-    if (best == nullptr) {
-      return raise("the library has code for the architectures " + present +
-                   ", but the GPU needs " + std::to_string(needed) + "; build it for that one");
-    }
+    if (best == nullptr) return raise(no_code_for(gpu, variants));
     chosen_[device] = best->function;
     return 0;
   }

@@ -5,6 +5,8 @@
 #pragma GCC visibility pop
 #include <dlfcn.h>
 
+#include "plugin/launcher/driver_errors.h"
+
 namespace {
 
 void* driver() {
@@ -35,8 +37,24 @@ CUresult cuGetErrorName(CUresult error, const char** name) {
 }
 
 CUresult cuGetErrorString(CUresult error, const char** text) {
-  return describe("cuGetErrorString", error, text,
-                  "libcuda.so.1 cannot be loaded; running a kernel needs a GPU and its driver");
+  const CUresult status =
+      describe("cuGetErrorString", error, text,
+               "libcuda.so.1 cannot be loaded; running a kernel needs a GPU and its driver");
+  if (const std::string advice = trtmc::advice_for(error);
+      status == CUDA_SUCCESS && !advice.empty()) {
+    thread_local std::string longer;
+    *text = (longer = *text + advice).c_str();
+  }
+  return status;
+}
+
+CUresult cuLibraryLoadData(CUlibrary* library, const void* code, CUjit_option* jit_options,
+                           void** jit_values, unsigned jit_count, CUlibraryOption* options,
+                           void** values, unsigned count) {
+  static const auto real = find<decltype(cuLibraryLoadData)>("cuLibraryLoadData");
+  if (real == nullptr) return missing();
+  trtmc::note_device_code(code);
+  return real(library, code, jit_options, jit_values, jit_count, options, values, count);
 }
 
 // cuda.h renames some functions to a later version, so a name is expanded before it is quoted.
@@ -58,12 +76,14 @@ FORWARD(cuCtxGetDevice, (CUdevice* a), (a))
 FORWARD(cuCtxGetCurrent, (CUcontext* a), (a))
 FORWARD(cuCtxSetCurrent, (CUcontext a), (a))
 FORWARD(cuStreamGetCtx, (CUstream a, CUcontext* b), (a, b))
-FORWARD(cuLibraryLoadData, (CUlibrary* a, const void* b, CUjit_option* c, void** d, unsigned e, CUlibraryOption* f, void** g, unsigned h), (a, b, c, d, e, f, g, h))
 FORWARD(cuLibraryUnload, (CUlibrary a), (a))
 FORWARD(cuLibraryGetKernel, (CUkernel* a, CUlibrary b, const char* c), (a, b, c))
 FORWARD(cuLibraryGetGlobal, (CUdeviceptr* a, size_t* b, CUlibrary c, const char* d), (a, b, c, d))
 FORWARD(cuKernelGetFunction, (CUfunction* a, CUkernel b), (a, b))
 FORWARD(cuKernelGetAttribute, (int* a, CUfunction_attribute b, CUkernel c, CUdevice d), (a, b, c, d))
+#if CUDA_VERSION >= 12040
+FORWARD(cuKernelGetParamInfo, (CUkernel a, size_t b, size_t* c, size_t* d), (a, b, c, d))
+#endif
 FORWARD(cuKernelSetAttribute, (CUfunction_attribute a, int b, CUkernel c, CUdevice d), (a, b, c, d))
 FORWARD(cuOccupancyMaxActiveBlocksPerMultiprocessor, (int* a, CUfunction b, int c, size_t d), (a, b, c, d))
 FORWARD(cuLaunchKernel, (CUfunction a, unsigned b, unsigned c, unsigned d, unsigned e, unsigned f, unsigned g, unsigned h, CUstream i, void** j, void** k), (a, b, c, d, e, f, g, h, i, j, k))

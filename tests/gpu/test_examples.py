@@ -31,6 +31,12 @@ def test_gpt2_residual_add(tmp_path):
     assert "\nHello" in shown
 
 
+def test_six_ways():
+    shown = example("six_ways/six_ways")
+    need_gpu()
+    assert shown.count("matches NumPy") == 6
+
+
 def test_signatures():
     shown = example("signatures")
     assert "'weight' is float16[512], but H = 768 from input 0 'x'" in shown

@@ -7,6 +7,7 @@ _TOOLCHAINS = {
     "buildifier": Label("//tools/toolchains:buildifier.BUILD"),
     "cuda": Label("//tools/toolchains:cuda.BUILD"),
     "cutedsl": Label("//tools/toolchains:cutedsl.BUILD"),
+    "cutlass": Label("//tools/toolchains:cutlass.BUILD"),
     "doctest": Label("//tools/toolchains:doctest.BUILD"),
     "gcc": Label("//tools/toolchains:gcc.BUILD"),
     "python": Label("//tools/toolchains:python.BUILD"),

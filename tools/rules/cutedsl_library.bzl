@@ -2,23 +2,22 @@
 
 load("@rules_cc//cc:defs.bzl", "cc_import")
 load(":architectures.bzl", "ARCHITECTURE_ATTRS", "architectures_of")
-load(":driver.bzl", "DRIVER_ATTRS", "package_folder", "run_driver")
+load(":driver.bzl", "DRIVER_ATTRS", "run_driver")
 load(":tvm_ffi_library.bzl", "tvm_ffi_library")
 
 visibility("//tools/...")
 
 def _cutedsl_objects_impl(ctx):
-    arguments = ctx.actions.args()
-    arguments.add("--source", ctx.file.src)
-    arguments.add("--output", ctx.outputs.archive)
-    arguments.add("--dispatcher", ctx.outputs.dispatcher)
-    arguments.add("--archiver", ctx.file._archiver)
-    arguments.add_all(architectures_of(ctx), format_each = "--architecture=%s")
-    folders = [package_folder(package.label) for package in ctx.attr._packages]
-    folders.append(folders[0] + "/nvidia_cutlass_dsl/dsl_packages")
-    inputs = depset([ctx.file.src] + ctx.files.modules + ctx.files._packages + ctx.files._binutils)
+    request = {
+        "architectures": architectures_of(ctx),
+        "archiver": ctx.file._archiver.path,
+        "dispatcher": ctx.outputs.dispatcher.path,
+        "output": ctx.outputs.archive.path,
+        "source": ctx.file.src.path,
+    }
+    inputs = [ctx.file.src] + ctx.files.modules
     outputs = [ctx.outputs.archive, ctx.outputs.dispatcher]
-    run_driver(ctx, "cutedsl", arguments, [inputs], outputs, "CuteDsl", folders)
+    run_driver(ctx, "cutedsl", request, inputs, outputs, "CuteDsl", ctx.attr._packages)
 
 _cutedsl_objects = rule(
     implementation = _cutedsl_objects_impl,
@@ -28,9 +27,8 @@ _cutedsl_objects = rule(
         "modules": attr.label_list(allow_files = [".py"]),
         "src": attr.label(allow_single_file = [".py"], mandatory = True),
         "_archiver": attr.label(default = "@trtmc_gcc//:archiver", allow_single_file = True),
-        "_binutils": attr.label(default = "@trtmc_gcc//:files"),
         "_packages": attr.label_list(
-            default = ["@trtmc_cutedsl//:files", "@trtmc_runtime//:files", "@trtmc_tvm_ffi//:files"],
+            default = ["@trtmc_cutedsl//:files", "@trtmc_gcc//:files", "@trtmc_runtime//:files", "@trtmc_tvm_ffi//:files"],
         ),
     },
 )
@@ -68,7 +66,5 @@ def cutedsl_library(name, src, modules = [], signatures = {}, architectures = []
         srcs = [name + "_dispatcher.cc"],
         deps = [name + "_archive"],
         signatures = signatures,
-        # Only the dispatcher's functions are exported, so two libraries' variants cannot clash.
-        linkopts = ["-Wl,--exclude-libs=ALL"],
         **kwargs
     )

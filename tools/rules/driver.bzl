@@ -1,4 +1,4 @@
-"""Runs trtmc's compilers on the pinned Python, whichever Python toolchain the build uses."""
+"""Runs trtmc.compile on the pinned Python, whichever Python toolchain the build uses."""
 
 visibility("private")
 
@@ -7,22 +7,36 @@ DRIVER_ATTRS = {
     "_python": attr.label(default = "@trtmc_python//:interpreter", allow_single_file = True),
 }
 
-def package_folder(repository):
-    return repository.workspace_root + "/root"
+LAUNCHER_ATTRS = {
+    "_launcher": attr.label(default = "//trtmc:launcher", allow_single_file = True),
+}
 
-def run_driver(ctx, command, arguments, inputs, outputs, mnemonic, folders = []):
+def run_driver(ctx, command, request, inputs, outputs, mnemonic, packages = [], headers = None):
     """Declares an action that runs one command of driver.py.
 
     Args:
       ctx: the context of a rule with DRIVER_ATTRS.
       command: the command's name.
-      arguments: its flags, as Args.
-      inputs: a list of depsets.
+      request: its arguments, as a dict that JSON can hold.
+      inputs: a list of files.
       outputs: the files that it writes.
       mnemonic: the action's.
-      folders: further entries for Python's path.
+      packages: the `files` targets of the pinned groups that it needs.
+      headers: a depset of further inputs. Those that it does not include can change freely.
     """
-    path = [Label("//:BUILD.bazel").workspace_root or ".", package_folder(Label("@trtmc_absl"))]
+    roots = [each.label.workspace_root + "/root" for each in packages]
+    path = [Label("//:BUILD.bazel").workspace_root or ".", Label("@trtmc_absl").workspace_root + "/root"]
+    path += roots + [root + "/nvidia_cutlass_dsl/dsl_packages" for root in roots if "cutedsl" in root]
+    if hasattr(ctx.file, "_launcher"):
+        inputs = inputs + [ctx.file._launcher]
+        path.append(ctx.file._launcher.dirname.removesuffix("/trtmc/lib"))
+    arguments = ctx.actions.args().set_param_file_format("multiline")
+    arguments.use_param_file("--request=%s", use_always = True)
+    arguments.add(json.encode(request))
+    unused = None
+    if headers != None:
+        unused = ctx.actions.declare_file(ctx.label.name + ".unused")
+        arguments.add(unused).add_all(headers)
     ctx.actions.run(
         executable = ctx.file._python,
         arguments = ["-s", "-B", "-m", "tools.rules.driver", command, arguments],
@@ -30,10 +44,14 @@ def run_driver(ctx, command, arguments, inputs, outputs, mnemonic, folders = [])
             "LC_ALL": "C.UTF-8",
             "PWD": "/proc/self/cwd",
             "PYTHONHASHSEED": "0",
-            "PYTHONPATH": ":".join(path + folders),
+            "PYTHONPATH": ":".join(path),
         },
-        inputs = depset(transitive = inputs + [ctx.attr._driver.files]),
-        outputs = outputs,
+        inputs = depset(
+            inputs,
+            transitive = [ctx.attr._driver.files, headers or depset()] + [p.files for p in packages],
+        ),
+        outputs = outputs + ([unused] if unused else []),
+        unused_inputs_list = unused,
         mnemonic = mnemonic,
         progress_message = "Compiling %{label}",
     )

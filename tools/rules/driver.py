@@ -1,61 +1,105 @@
-"""The command line through which the Bazel rules reach trtmc's compilers."""
+"""The command line through which the Bazel rules reach trtmc.compile."""
 
 import json
+import os
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
+from typing import Any
 
 from absl import app, flags
 
-from trtmc.compilers import cutedsl, nvcc
-from trtmc.compilers.manifest import manifest_source
-from trtmc.compilers.options import CudaOptions, parse_architectures
+from trtmc import compile
+from trtmc.compile import cutedsl
+from trtmc.compile.cuda import BINARY_SUFFIXES
+from trtmc.compile.cuda_build import CudaBuild
+from trtmc.compile.manifest import manifest_source
+from trtmc.compile.options import CudaOptions, parse_architectures, parse_defines
+from trtmc.compile.sources import Source
+from trtmc.compile.toolchain import Toolchain
 from trtmc.errors import TrtmcError
 
-_SOURCE = flags.DEFINE_string("source", "", "The file to compile.")
-_OUTPUT = flags.DEFINE_string("output", "", "The file to write.")
-_ARCHITECTURES = flags.DEFINE_multi_string("architecture", [], "A GPU architecture.")
-_INCLUDES = flags.DEFINE_multi_string("include", [], "A folder of headers.")
-_DEFINES = flags.DEFINE_multi_string("define", [], "A macro.")
-_OPTIONS = flags.DEFINE_multi_string("option", [], "A further option for the compiler.")
-_FAST_MATH = flags.DEFINE_bool("fast_math", False, "Whether to trade accuracy for speed.")
-_NVCC = flags.DEFINE_string("nvcc", "", "nvcc's path.")
-_HOST_COMPILER = flags.DEFINE_string("host_compiler", "", "The C++ compiler's path.")
-_ARCHIVER = flags.DEFINE_string("archiver", "", "ar's path.")
-_DISPATCHER = flags.DEFINE_string("dispatcher", "", "The C++ source to write.")
+_REQUEST = flags.DEFINE_string(
+    "request",
+    "",
+    "A file with a line of JSON. Further lines name the list of unused headers, and the headers.",
+)
+
+# Bazel has its own cache, and runs as many actions as there are cores.
+_ALONE: dict[str, Any] = {"cache": False, "threads": 1}
+_LAUNCH = ("signature", "grid", "block", "cluster", "shared_memory", "kernel", "function")
 
 
-def _cubin() -> None:
+def _build(request: dict[str, Any]) -> CudaBuild:
     options = CudaOptions(
-        architectures=parse_architectures(_ARCHITECTURES.value),
-        includes=tuple(_INCLUDES.value),
-        defines=tuple(_DEFINES.value),
-        options=tuple(_OPTIONS.value),
-        fast_math=_FAST_MATH.value,
+        parse_architectures(request["architectures"]),
+        tuple(request["includes"]),
+        parse_defines(request["defines"]),
+        tuple(request["options"]),
+        request["fast_math"],
     )
-    nvcc.compile_fatbin(
-        Path(_SOURCE.value), Path(_OUTPUT.value), options, _NVCC.value, _HOST_COMPILER.value
-    )
+    return CudaBuild(options, Toolchain(None, request["host_compiler"]), 1, "nvcc", use_cache=False)
 
 
-def _cutedsl() -> None:
+def _cubin(source: str, output: str, **request: Any) -> None:
+    Path(output).write_bytes(_build(request).device_code([Source.read(source)], "")[0])
+
+
+def _object(source: str, output: str, **request: Any) -> None:
+    Path(output).write_bytes(_build(request).object_file(Source.read(source))[0])
+
+
+def _plain(source: str, output: str, **request: Any) -> None:
+    if source.endswith(BINARY_SUFFIXES):
+        module = compile.from_binary(source, **{name: request[name] for name in _LAUNCH})
+    else:
+        module = compile.from_cuda(source, **request, **_ALONE)
+    compile.export_library(output, module)
+
+
+def _triton(source: str, output: str, **request: Any) -> None:
+    compile.export_library(output, compile.from_triton(source, **request, **_ALONE))
+
+
+def _cutedsl(source: str, output: str, dispatcher: str, archiver: str, architectures: Any) -> None:
+    targets = parse_architectures(architectures)
+    files, _ = cutedsl.export_objects(Path(source).absolute(), targets, None, 1, use_cache=False)
+    Path(dispatcher).write_bytes(files.pop(cutedsl.DISPATCHER))
     with tempfile.TemporaryDirectory() as folder:
-        architectures = parse_architectures(_ARCHITECTURES.value)
-        export = cutedsl.export_objects(Path(_SOURCE.value), architectures, Path(folder))
-        subprocess.run([_ARCHIVER.value, "rcsD", _OUTPUT.value, *export.objects], check=True)
-    Path(_DISPATCHER.value).write_text(export.dispatcher)
+        for name, data in files.items():
+            Path(folder, name).write_bytes(data)
+        subprocess.run([archiver, "rcsD", output, *(f"{folder}/{n}" for n in files)], check=True)
 
 
-def _manifest() -> None:
-    Path(_OUTPUT.value).write_text(manifest_source(json.loads(Path(_SOURCE.value).read_bytes())))
+def _manifest(signatures: dict[str, str], output: str) -> None:
+    Path(output).write_text(manifest_source(signatures))
+
+
+_COMMANDS: dict[str, Any] = {
+    each.__name__[1:]: each for each in (_cubin, _object, _plain, _triton, _cutedsl, _manifest)
+}
+
+
+def _unused(request: dict[str, Any], headers: list[str]) -> list[str]:
+    if request["source"].endswith(BINARY_SUFFIXES):
+        return headers
+    reached = _build(request).headers([Source.read(request["source"])])
+    used = set(map(os.path.abspath, reached.digests))
+    return [each for each in headers if reached.complete and os.path.abspath(each) not in used]
 
 
 def main(argv: list[str]) -> None:
+    text, *paths = Path(_REQUEST.value).read_text().removesuffix("\n").split("\n")
+    request = json.loads(text)
+    if "includes" in request:  # a folder that holds no input is not in the sandbox
+        request["includes"] = list(filter(os.path.isdir, request["includes"]))
     try:
-        {"cubin": _cubin, "cutedsl": _cutedsl, "manifest": _manifest}[argv[1]]()
+        _COMMANDS[argv[1]](**request)
     except (TrtmcError, ValueError) as error:
         sys.exit(str(error))
+    if paths:
+        Path(paths[0]).write_text("".join(f"{each}\n" for each in _unused(request, paths[1:])))
 
 
 if __name__ == "__main__":

@@ -5,11 +5,9 @@ load(":driver.bzl", "DRIVER_ATTRS", "run_driver")
 visibility("private")
 
 def _manifest_impl(ctx):
-    signatures = ctx.actions.declare_file(ctx.label.name + ".json")
-    ctx.actions.write(signatures, json.encode(ctx.attr.signatures))
     source = ctx.actions.declare_file(ctx.label.name + ".c")
-    arguments = ctx.actions.args().add("--source", signatures).add("--output", source)
-    run_driver(ctx, "manifest", arguments, [depset([signatures])], [source], "KernelManifest")
+    request = {"output": source.path, "signatures": ctx.attr.signatures}
+    run_driver(ctx, "manifest", request, [], [source], "KernelManifest")
     return [DefaultInfo(files = depset([source]))]
 
 manifest = rule(

@@ -1,4 +1,5 @@
 load("@rules_cc//cc:defs.bzl", "cc_library")
+load("@rules_python//python:defs.bzl", "py_library")
 
 package(default_visibility = ["//visibility:public"])
 
@@ -13,9 +14,14 @@ filegroup(
     ]),
 )
 
-alias(
-    name = "nvcc",
-    actual = _CUDA + "/bin/nvcc",
+# For programs that call trtmc.compile.
+py_library(
+    name = "packages",
+    data = [
+        ":files",
+        _CUDA + "/lib/libcudart_static.a",
+    ] + glob(["root/*.dist-info/METADATA"]),
+    imports = ["root"],
 )
 
 alias(

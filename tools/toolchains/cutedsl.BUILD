@@ -1,4 +1,5 @@
 load("@rules_cc//cc:defs.bzl", "cc_library")
+load("@rules_python//python:defs.bzl", "py_library")
 
 package(default_visibility = ["//visibility:public"])
 
@@ -8,6 +9,15 @@ filegroup(
         ["root/**"],
         exclude = ["**/__pycache__/**"],
     ),
+)
+
+py_library(
+    name = "packages",
+    data = [":files"],
+    imports = [
+        "root",
+        "root/nvidia_cutlass_dsl/dsl_packages",
+    ],
 )
 
 cc_library(

@@ -14,6 +14,9 @@ unset IFS PYTHONHOME
 export PYTHONPATH PYTHONNOUSERSITE=1 RUNFILES_DIR="$runfiles"
 if [ -n "$TEST_TMPDIR" ]; then export PYTHONPYCACHEPREFIX="$TEST_TMPDIR/bytecode"; fi
 
+# A target that compiles names the pinned compiler by its place in the runfiles.
+case $CXX in ../*) CXX=$runfiles/${CXX#../} ;; esac
+
 # Paths on the command line of `bazel run` are relative to where the user typed it.
 cd "${BUILD_WORKING_DIRECTORY:-.}" || exit
 

@@ -6,11 +6,11 @@ import sys
 from collections.abc import Sequence
 
 import trtmc
-from trtmc.cli import build, doctor, inspect, run
+from trtmc.cli import build, compile, doctor, inspect, run
 from trtmc.cli.arguments import UsageError
 from trtmc.errors import TrtmcError
 
-_COMMANDS = {"build": build, "run": run, "inspect": inspect, "doctor": doctor}
+_COMMANDS = {"compile": compile, "build": build, "run": run, "inspect": inspect, "doctor": doctor}
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

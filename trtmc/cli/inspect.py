@@ -45,7 +45,8 @@ def _bundle_lines(record: dict[str, Any]) -> Iterator[str]:
 
 
 def _library_record(path: Path) -> dict[str, Any]:
-    from trtmc.kernel_library import architectures_in, read_library
+    from trtmc.compile.device_code import architectures_in
+    from trtmc.compile.kernel_library import read_library
 
     library = read_library(path)
     return {

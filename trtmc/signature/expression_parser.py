@@ -54,11 +54,11 @@ class ExpressionParser:
         self._nesting += 1
         if self._nesting > MAX_DEPTH:
             self.tokens.fail(f"an expression nests deeper than the limit of {MAX_DEPTH}")
-        result = self._primary()
+        result = self.primary()
         self._nesting -= 1
         return result
 
-    def _primary(self) -> Expr:
+    def primary(self) -> Expr:
         tokens = self.tokens
         token = tokens.peek()
         if tokens.accept("-"):

@@ -82,6 +82,7 @@ class Signature:
     type_choices: tuple[tuple[str, tuple[DType, ...]], ...]
     conditions: tuple[Condition, ...]
     call: tuple[CallArgument, ...]
+    without_call: str  # the text, less its call(...)
 
     def __str__(self) -> str:
         return self.text

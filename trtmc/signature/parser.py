@@ -38,6 +38,7 @@ class _Parser(ExpressionParser):
         self.choices: dict[str, tuple[DType, ...]] = {}
         self.conditions: list[Condition] = []
         self.call: list[CallArgument] | None = None
+        self.without_call = self.tokens.text
 
     def signature(self) -> Signature:
         tokens = self.tokens
@@ -74,6 +75,7 @@ class _Parser(ExpressionParser):
             tuple(self.choices.items()),
             tuple(self.conditions),
             tuple(self.call),
+            self.without_call.strip(),
         )
 
     def _several(self, item: Any) -> list[Any]:
@@ -100,6 +102,8 @@ class _Parser(ExpressionParser):
                 tokens.fail("there is a call already", token)
             tokens.expect("(")
             self.call = self.listed(self._call_argument, ")")
+            rest = "" if tokens.peek().kind == "end" else tokens.text[tokens.peek().start :]
+            self.without_call = tokens.text[: token.start] + rest
         elif not tokens.accept(";"):
             tokens.expected("',' or one of " + ", ".join(_CLAUSES))
 

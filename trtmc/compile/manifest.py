@@ -2,11 +2,12 @@
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
-from trtmc.errors import SignatureError
+from trtmc.errors import CompileError, SignatureError
 from trtmc.signature.parser import parse_signature
 
+FUNCTION_PREFIX = "__tvm_ffi_"
 MANIFEST_SYMBOL = "trtmc_manifest"
 MANIFEST_VERSION = 1
 
@@ -14,6 +15,24 @@ MANIFEST_VERSION = 1
 def check_function_name(name: str) -> None:
     if not isinstance(name, str) or not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]*", name):
         raise ValueError(f"the function name {name!r} must be a letter, then letters, digits or _")
+
+
+def functions_among(symbols: Iterable[str]) -> list[str]:
+    """tvm-ffi keeps data under the same prefix, with one more underscore."""
+    found = (re.fullmatch(f"{FUNCTION_PREFIX}([^_.][^.]*)", each) for each in symbols)
+    return sorted(each[1] for each in found if each)
+
+
+def declared_signatures(
+    functions: Sequence[str], given: str | Mapping[str, str] | None, function: str | None
+) -> dict[str, str | None]:
+    """One signature is that of `function`, or else of the only function, or else of `run`."""
+    chosen = function or (functions[0] if len(functions) == 1 else "run")
+    named = {chosen: given} if isinstance(given, str) else dict(given or {})
+    if unknown := {*named, *([function] if function else [])} - set(functions):
+        raise CompileError(f"there is no function {min(unknown)!r}, only {', '.join(functions)}")
+    manifest_bytes(named)
+    return {name: named.get(name) for name in functions}
 
 
 def manifest_bytes(signatures: Mapping[str, str]) -> bytes:

@@ -1,0 +1,3 @@
+#pragma once
+
+__device__ inline float squared(float x) { return x * x; }

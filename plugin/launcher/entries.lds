@@ -1,0 +1,4 @@
+{
+  global: trtmc_entries;
+  local: *;
+};

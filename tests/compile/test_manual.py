@@ -1,0 +1,60 @@
+"""Each page's commands and code, in a folder with the files that the manual speaks of."""
+
+import json
+import os
+import re
+import shutil
+import sys
+
+import numpy as np
+import pytest
+
+from tests.support import gpt2, manual
+from tests.support.compiling import SIX_WAYS
+from tests.support.engines import need_builder, need_gpu
+from tests.support.files import FIXTURES, LAYER_NORM, RESIDUAL_ADD, ROOT, python
+from trtmc.plugin import load_plugin
+
+
+def _runs(page):
+    blocks = manual.blocks_of(page)
+    return any(each.language == "python" or "\ntrtmc " in f"\n{each.text}" for each in blocks)
+
+
+@pytest.mark.parametrize("page", filter(_runs, manual.PAGES), ids=lambda page: page.name)
+def test_a_page(page, tmp_path):
+    need_builder()
+    examples = [*ROOT.glob("examples/identity_copy_kernel.*"), *SIX_WAYS.glob("axpy*")]
+    for path in (LAYER_NORM, RESIDUAL_ADD, *examples):
+        shutil.copyfile(path, tmp_path / path.name)
+    shutil.copy(FIXTURES / "torch_script_17.onnx", tmp_path / "model.onnx")
+    np.savez(tmp_path / "in.npz", x=np.ones((2, 5, 16), np.float32))
+    (tmp_path / "openai-community").mkdir()
+    gpt2.write_checkpoint(tmp_path / "openai-community/gpt2", n_embd=768, n_inner=64, n_layer=1)
+    (tmp_path / "bin").mkdir()
+    (tmp_path / "bin/trtmc").write_text(f'#!/bin/sh\nexec "{sys.executable}" -m trtmc "$@"\n')
+    (tmp_path / "bin/trtmc").chmod(0o755)
+    program = manual.write_program(manual.blocks_of(page), tmp_path)
+    shown = python(
+        program, cwd=tmp_path, env={"PATH": f"{tmp_path}/bin:{os.environ['PATH']}"}
+    ).stdout
+    if manual.NO_GPU in shown:
+        need_gpu()
+        pytest.fail(shown)
+
+
+def test_the_contract_in_the_manual_is_sound():
+    (block,) = manual.blocks_in("json")
+    load_plugin().check_layer("k", json.dumps(json.loads(block.text)))
+
+
+def test_the_cpp_in_the_manual_is_the_examples():
+    (block,) = manual.blocks_in("cpp")
+    example = (ROOT / "examples/load_kernel.cc").read_text()
+    assert all(line.strip() in example for line in block.text.splitlines())
+
+
+def test_links_between_pages():
+    for page in manual.PAGES:
+        for target in re.findall(r"\]\(((?:docs/|\.\./README)?\w*\.md)", page.read_text()):
+            assert (page.parent / target).exists(), f"{page.name}: {target}"

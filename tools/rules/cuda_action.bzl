@@ -1,0 +1,52 @@
+"""The attributes and the action of every rule that compiles CUDA C++."""
+
+load(":architectures.bzl", "ARCHITECTURE_ATTRS", "architectures_of")
+load(":driver.bzl", "DRIVER_ATTRS", "run_driver")
+
+visibility("private")
+
+NVCC = [Label("@trtmc_cuda//:files"), Label("@trtmc_gcc//:files")]
+NVRTC = [Label("@trtmc_cuda//:files"), Label("@trtmc_nvrtc//:files"), Label("@trtmc_runtime//:files")]
+
+CUDA_ATTRS = ARCHITECTURE_ATTRS | DRIVER_ATTRS | {
+    "copts": attr.string_list(doc = "Further options for the CUDA compiler."),
+    "defines": attr.string_list(doc = "Macros, as `NAME` or `NAME=VALUE`."),
+    "deps": attr.label_list(doc = "Libraries whose headers it includes.", providers = [CcInfo]),
+    "fast_math": attr.bool(doc = "Trades the accuracy of math functions for speed."),
+    "hdrs": attr.label_list(doc = "Headers of its own.", allow_files = True),
+}
+
+_HOST_COMPILER = Label("@trtmc_gcc").workspace_root + "/root/bin/x86_64-conda-linux-gnu-g++"
+
+def run_cuda(ctx, command, request, output, mnemonic, packages):
+    """As run_driver, for `src` and CUDA_ATTRS.
+
+    Args:
+      ctx: the context of a rule with those attributes.
+      command: the command's name.
+      request: its further arguments.
+      output: the file that it writes.
+      mnemonic: the action's.
+      packages: those of its compiler.
+    """
+    headers = cc_common.merge_compilation_contexts(
+        compilation_contexts = [dep[CcInfo].compilation_context for dep in ctx.attr.deps],
+    )
+    root = ctx.label.workspace_root
+    folders = depset(
+        [root or ".", "/".join([ctx.bin_dir.path] + ([root] if root else []))],
+        transitive = [headers.quote_includes, headers.includes, headers.system_includes],
+        order = "preorder",
+    )
+    request = request | {
+        "architectures": architectures_of(ctx),
+        "defines": headers.defines.to_list() + ctx.attr.defines,
+        "fast_math": ctx.attr.fast_math,
+        "host_compiler": _HOST_COMPILER,
+        "includes": folders.to_list(),
+        "options": ctx.attr.copts,
+        "output": output.path,
+        "source": ctx.file.src.path,
+    }
+    included = depset(ctx.files.hdrs, transitive = [headers.headers])
+    run_driver(ctx, command, request, [ctx.file.src], [output], mnemonic, packages, included)

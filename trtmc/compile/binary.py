@@ -1,0 +1,63 @@
+"""A ready cubin, fatbin or PTX as a plain kernel."""
+
+import os
+import re
+from pathlib import Path
+from typing import Any
+
+from trtmc.compile.device_code import check_device_code, find_symbol
+from trtmc.compile.launch_plan import Launch, Planner, Sizes, kernel_for
+from trtmc.compile.manifest import check_function_name
+from trtmc.compile.module import Module
+from trtmc.errors import CompileError
+from trtmc.files import existing_file
+
+
+def read_binary(code: Any) -> tuple[str, Any]:
+    """A name for it, and its bytes as the driver takes them: aligned, and PTX with a final NUL."""
+    name = "the code"
+    if isinstance(code, str | os.PathLike):
+        name, code = os.fspath(code), existing_file(code, "device code").read_bytes()
+    try:
+        view = memoryview(code).cast("B")
+    except TypeError:
+        raise TypeError(f"the code must be a path or contiguous bytes, not {type(code)}") from None
+    if check_device_code(view, name) and view[-1] != 0:
+        return name, bytes(view) + b"\0"
+    if not isinstance(code, bytes):
+        import numpy as np
+
+        if np.frombuffer(view, np.uint8).ctypes.data % 8:
+            return name, bytes(view)
+    return name, view
+
+
+def from_binary(
+    code: Any,
+    *,
+    signature: str,
+    grid: Sizes,
+    block: Sizes,
+    cluster: Sizes | None = None,
+    shared_memory: int | str = 0,
+    kernel: str | None = None,
+    function: str = "run",
+) -> Module:
+    """`code` is a path, or any buffer. A buffer is not copied, so it must not change."""
+    check_function_name(function)
+    planner, launch = Planner(signature), Launch(grid, block, cluster, shared_memory)
+    name, data = read_binary(code)
+    variants = [
+        launch.variant(planner, types)
+        | {"code": data, "kernel": find_symbol(data, kernel and kernel_for(kernel, types), name)}
+        for types in planner.type_combinations()
+    ]
+    if len({each["kernel"] for each in variants}) < len(variants):
+        raise CompileError("each type needs a kernel of its own; name them like scale_{T}")
+    stem = (
+        Path(name).stem
+        if isinstance(code, str | os.PathLike)
+        else re.sub(r"\W", "_", kernel or "kernel")[:64]
+    )
+    plans = {function: planner.plan(variants)}
+    return Module({function: planner.signature.without_call}, plans, _name=stem)

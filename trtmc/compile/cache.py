@@ -1,0 +1,85 @@
+"""Results of compilers, by a hash of all that went in. An entry is one file, renamed into place."""
+
+import contextlib
+import functools
+import hashlib
+import json
+import os
+import zipfile
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+from trtmc.files import atomic_write
+
+Files = dict[str, bytes]
+
+MAX_BYTES = 2 << 30
+# A result may hold this file: the paths that it turned out to depend on, and their digests.
+DEPENDENCIES = "dependencies.json"
+
+
+def cache_folder() -> Path:
+    if named := os.environ.get("TRTMC_CACHE_DIR"):
+        return Path(named)
+    return Path(
+        os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "trtmc/compiled"
+    )
+
+
+def digests_of(paths: Iterable[str | Path]) -> dict[str, str]:
+    return {str(path): hashlib.sha256(Path(path).read_bytes()).hexdigest() for path in paths}
+
+
+@functools.cache
+def _own_digest() -> str:
+    """Another version of this package may compile differently."""
+    paths = sorted(each for each in Path(__file__).parent.iterdir() if each.is_file())
+    return "".join(digests_of(paths).values())
+
+
+def _read(entry: Path) -> Files | None:
+    try:
+        with zipfile.ZipFile(entry) as archive:
+            files = {name: archive.read(name) for name in archive.namelist()}
+            whole = archive.comment == _listing(files)
+        recorded = json.loads(files.get(DEPENDENCIES, "{}"))
+        if not whole or digests_of(recorded) != recorded:
+            return None
+    except Exception:  # absent or damaged, it is made again; zipfile raises nearly anything
+        return None
+    with contextlib.suppress(OSError):
+        entry.touch()
+    return files
+
+
+def _listing(files: Files) -> bytes:
+    """A zip file checks each member, but not that none is missing."""
+    return hashlib.sha256(repr(list(files)).encode()).hexdigest().encode()
+
+
+def _write(entry: Path, files: Files) -> None:
+    entry.parent.mkdir(parents=True, exist_ok=True)
+    with atomic_write(entry) as file, zipfile.ZipFile(file, "w") as archive:
+        archive.comment = _listing(files)
+        for name, data in files.items():
+            archive.writestr(name, data)
+    entries = [(each.stat(), each) for each in entry.parent.glob("*.trtmc-cache")]
+    total = 0
+    for status, each in sorted(entries, key=lambda pair: -pair[0].st_mtime):
+        total += status.st_size
+        if total > MAX_BYTES:
+            each.unlink(missing_ok=True)
+
+
+def cached(key: Callable[[], object], make: Callable[[], Files], enabled: bool = True) -> Files:
+    """`key` gives a value whose repr covers every input, or None if it cannot know them all."""
+    if not enabled or (before := key()) is None:
+        return make()
+    digest = hashlib.sha256(ascii((_own_digest(), before)).encode()).hexdigest()
+    entry = cache_folder() / f"{digest}.trtmc-cache"
+    if (files := _read(entry)) is None:
+        files = make()
+        if key() == before:  # otherwise a header was edited meanwhile
+            with contextlib.suppress(OSError, ValueError):  # a build needs no cache
+                _write(entry, files)
+    return files

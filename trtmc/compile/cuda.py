@@ -1,0 +1,171 @@
+"""CUDA C++ as a module: a plain kernel, or kernels under hand-written host code."""
+
+import dataclasses
+import hashlib
+import os
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from trtmc.compile import linking
+from trtmc.compile.binary import read_binary
+from trtmc.compile.cuda_build import CudaBuild
+from trtmc.compile.launch_plan import Launch, Planner, Sizes
+from trtmc.compile.linking import HostCode
+from trtmc.compile.manifest import check_function_name, declared_signatures
+from trtmc.compile.module import Module
+from trtmc.compile.options import (
+    Architectures,
+    CudaOptions,
+    Defines,
+    listed,
+    parse_architectures,
+    parse_defines,
+    thread_count,
+)
+from trtmc.compile.plain_source import epilogue, kernel_expression
+from trtmc.compile.sources import Source
+from trtmc.compile.toolchain import Toolchain
+from trtmc.errors import CompileError
+from trtmc.files import PathLike
+
+HOST_SUFFIXES = (".c", ".cc", ".cpp", ".cxx")
+BINARY_SUFFIXES = (".cubin", ".fatbin", ".ptx")
+_TEXT = "text.cu"  # what messages call a source that has no file
+_CUBIN_PREFIX = "__tvm_ffi__cubin_"
+
+
+def _plain(
+    build: CudaBuild,
+    sources: Sequence[Source],
+    planner: Planner,
+    launch: Launch,
+    kernel: str | None,
+    function: str,
+) -> Module:
+    from concurrent.futures import ThreadPoolExecutor
+
+    combinations = planner.type_combinations()
+    variants = [launch.variant(planner, types) for types in combinations]
+    expressions = [kernel_expression(sources, kernel, types) for types in combinations]
+    stem = Path(sources[0].name).stem
+    if sources[0].name == _TEXT:
+        stem = expressions[0].partition("<")[0].rpartition("::")[2]
+    shared = dataclasses.replace(build, threads=max(1, build.threads // len(variants)))
+
+    def compile_variant(index: int) -> tuple[bytes, str]:
+        types, expression = combinations[index], expressions[index]
+        label = ".".join([stem, *map(str, types.values())])
+        return shared.device_code(sources, label, expression, epilogue(expression, planner, types))
+
+    with ThreadPoolExecutor(build.threads) as pool:
+        results = list(pool.map(compile_variant, range(len(variants))))
+    for variant, (code, symbol) in zip(variants, results, strict=True):
+        variant |= {"code": code, "kernel": symbol}
+    signatures = {function: planner.signature.without_call}
+    return Module(
+        signatures, {function: planner.plan(variants)}, _name=stem, _use_cache=build.use_cache
+    )
+
+
+def _with_host_code(
+    build: CudaBuild, sources: Sequence[Source], binaries: Sequence[str]
+) -> tuple[HostCode, list[str]]:
+    hosts = [each for each in sources if each.name.endswith(HOST_SUFFIXES)]
+    devices = [each for each in sources if each not in hosts]
+    embeds = sorted(
+        {n for s in hosts for n in re.findall(r"TVM_FFI_EMBED_CUBIN\s*\(\s*(\w+)", s.code)}
+    )
+    files, renames = {}, []
+    if (embeds and len(binaries) + bool(devices) != 1) or (binaries and not embeds):
+        raise CompileError(
+            "host code with TVM_FFI_EMBED_CUBIN goes with CUDA sources, or with one cubin, fatbin "
+            "or PTX file; name both"
+        )
+    if embeds:
+        if binaries:
+            code = bytes(read_binary(binaries[0])[1])
+        else:
+            code, _ = build.device_code(devices, Path(devices[0].name).stem)
+        # Its symbol is named after its bytes, so that two modules may use one name.
+        symbol = _CUBIN_PREFIX + hashlib.sha256(code).hexdigest()[:32]
+        files = linking.embedded([symbol], code)
+        renames = [f"{_CUBIN_PREFIX}{name}={symbol}" for name in embeds]
+    functions = []
+    for index, source in enumerate(hosts if embeds else sources):
+        files[f"{index}.o"], own = build.object_file(source, renames)
+        functions += own
+    if not functions:
+        raise CompileError(
+            f"{sources[0].name} exports no TVM-FFI function; for a plain kernel, give --signature, "
+            "--grid and --block"
+        )
+    checks_runtime = bool(devices) and not embeds
+    return HostCode(files, build.toolchain, (), build.host_options, checks_runtime), functions
+
+
+def from_cuda(
+    *sources: PathLike,
+    text: str | None = None,
+    signature: str | Mapping[str, str] | None = None,
+    grid: Sizes | None = None,
+    block: Sizes | None = None,
+    cluster: Sizes | None = None,
+    shared_memory: int | str = 0,
+    kernel: str | None = None,
+    function: str | None = None,
+    compiler: str | None = None,
+    architectures: Architectures = (),
+    threads: int | None = None,
+    fast_math: bool = False,
+    includes: Sequence[PathLike] = (),
+    defines: Defines = (),
+    options: Sequence[str] = (),
+    host_options: Sequence[str] = (),
+    toolkit: PathLike | None = None,
+    host_compiler: PathLike | None = None,
+    keep: PathLike | None = None,
+    cache: bool = True,
+) -> Module:
+    """With `grid` and `block` it is a plain kernel. Without, the sources export their functions."""
+    if compiler not in (None, "nvcc", "nvrtc") or (compiler == "nvrtc" and toolkit):
+        raise ValueError(f"the compiler is {compiler!r}; use nvcc, or with no toolkit named, nvrtc")
+    for folder in (folders := tuple(map(os.fspath, listed(includes)))):
+        if not os.path.isdir(folder):
+            raise FileNotFoundError(
+                f"the folder of headers {folder} does not exist; check the path"
+            )
+    build = CudaBuild(
+        CudaOptions(
+            parse_architectures(architectures),
+            folders,
+            parse_defines(defines),
+            tuple(listed(options)),
+            fast_math,
+        ),
+        Toolchain.named(toolkit, host_compiler),
+        thread_count(threads),
+        compiler,
+        tuple(listed(host_options)),
+        None if keep is None else Path(keep),
+        cache,
+    )
+    paths = list(dict.fromkeys(os.fspath(each) for each in sources))
+    binaries = [each for each in paths if each.endswith(BINARY_SUFFIXES)]
+    read = [Source.of(_TEXT, text.encode())] if text is not None else []
+    read += [Source.read(each) for each in paths if each not in binaries]
+    if not read:
+        raise ValueError("there is no source; name a file or give text=, or use from_binary")
+    if grid is None and block is None and not (cluster or shared_memory or kernel):
+        host, functions = _with_host_code(build, read, binaries)
+        if compiler == "nvrtc" and host.checks_runtime:
+            raise CompileError("NVRTC compiles no host code; use nvcc, or give --grid and --block")
+        signatures = declared_signatures(functions, signature, function)
+        return Module(signatures, _host=host, _name=Path(read[0].name).stem, _use_cache=cache)
+    if grid is None or block is None or not isinstance(signature, str):
+        raise ValueError("a plain kernel needs one signature, a grid and a block; give all three")
+    if other := [each for each in paths if each.endswith(HOST_SUFFIXES + BINARY_SUFFIXES)]:
+        raise ValueError(f"a plain kernel has only CUDA sources; leave out {other[0]} or the grid")
+    check_function_name(function := "run" if function is None else function)
+    launch = Launch(grid, block, cluster, shared_memory)
+    return _plain(build, read, Planner(signature), launch, kernel, function)

@@ -1,0 +1,177 @@
+"""One build of CUDA C++: its compiler, its options, and its entries in the cache."""
+
+import dataclasses
+import io
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from trtmc.compile import linking, nvcc, nvrtc
+from trtmc.compile.cache import Files, cached
+from trtmc.compile.device_code import find_symbol
+from trtmc.compile.manifest import functions_among
+from trtmc.compile.options import CudaOptions
+from trtmc.compile.plain_source import mismatch_in
+from trtmc.compile.sources import Headers, Source, reach_headers
+from trtmc.compile.toolchain import Toolchain, cutlass_includes, installed_versions, report
+from trtmc.errors import SignatureError
+from trtmc.files import atomic_write
+from trtmc.packaged import tvm_ffi_folder
+
+_FOLDER_VARIABLES = ("CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH")
+_FLAG_VARIABLES = ("NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS")
+_PATH_FLAGS = ("-I", "-isystem", "-iquote", "-idirafter", "-include")
+
+
+def _paths_in(options: Sequence[str]) -> list[str]:
+    """Whatever in the options might name a header, or a folder of them."""
+    pieces = list(options)
+    for separator in "=, ":
+        pieces += [
+            part for piece in pieces if separator in piece for part in piece.split(separator)
+        ]
+    pieces += [p.removeprefix(flag) for p in pieces for flag in _PATH_FLAGS if p.startswith(flag)]
+    return [each for each in dict.fromkeys(pieces) if os.path.exists(each)]
+
+
+@dataclass(frozen=True)
+class CudaBuild:
+    options: CudaOptions
+    toolchain: Toolchain
+    threads: int
+    compiler: str | None = None
+    host_options: tuple[str, ...] = ()
+    keep: Path | None = None
+    use_cache: bool = True
+
+    def headers(self, sources: Sequence[Source]) -> Headers:
+        flags = [*self.options.options, *self.host_options]
+        flags += [os.environ.get(name, "") for name in _FLAG_VARIABLES]
+        paths = _paths_in(flags)
+        paths += [p for name in _FOLDER_VARIABLES for p in os.environ.get(name, "").split(":") if p]
+        forced = "".join(f'#include "{os.path.abspath(p)}"\n' for p in paths if os.path.isfile(p))
+        folders = [*self._own_folders(sources), *filter(os.path.isdir, paths)]
+        headers = reach_headers([*sources, Source("options", os.fsencode(forced))], folders)
+        hidden = any(each.startswith(("@", "--options-file", "-optf")) for each in flags)
+        return dataclasses.replace(headers, complete=headers.complete and not hidden)
+
+    def _own_folders(self, sources: Sequence[Source]) -> list[str]:
+        return list(dict.fromkeys([*(each.folder for each in sources), *self.options.includes]))
+
+    def _options_for(self, sources: Sequence[Source]) -> tuple[CudaOptions, bool]:
+        """Also whether they need CUTLASS, which comes from its wheel unless the user has one."""
+        names = self.headers(sources).elsewhere
+        cutlass = any(name.startswith(("cutlass/", "cute/")) for name in names)
+        has_own = any(os.path.isdir(f"{each}/cutlass") for each in self.options.includes)
+        includes = self._own_folders(sources) + (
+            cutlass_includes() if cutlass and not has_own else []
+        )
+        return dataclasses.replace(self.options, includes=tuple(includes)), cutlass or has_own
+
+    def _cached(
+        self,
+        sources: Sequence[Source],
+        settings: Callable[[], object],
+        make: Callable[[], Files],
+        label: str,
+    ) -> Files:
+        def key() -> object:
+            headers = self.headers(sources)
+            variables = [os.environ.get(name) for name in _FOLDER_VARIABLES + _FLAG_VARIABLES]
+            known = sources, headers.digests, variables, settings(), installed_versions()
+            return known if headers.complete else None
+
+        files = cached(key, make, self.use_cache and self.keep is None)
+        for name, data in files.items() if self.keep else ():
+            if name.startswith("unit"):
+                assert self.keep is not None
+                self.keep.mkdir(parents=True, exist_ok=True)
+                with atomic_write(self.keep / name.replace("unit", label, 1)) as file:
+                    file.write(data)
+        return files
+
+    def device_code(
+        self,
+        sources: Sequence[Source],
+        label: str,
+        kernel: str | None = None,
+        epilogue: Sequence[Source] = (),
+    ) -> tuple[bytes, str]:
+        """A fatbin, and the symbol of the kernel that a C++ expression names."""
+        options, cutlass = self._options_for(sources)
+        prefers_nvcc = cutlass or self.toolchain.toolkit or not nvrtc.is_installed()
+        uses_nvcc = self.compiler == "nvcc" or (self.compiler is None and bool(prefers_nvcc))
+        unit, keep, name = [*sources, *epilogue], self.keep is not None, sources[0].name
+
+        def make() -> Files:
+            if uses_nvcc:
+                own = _for_cutlass(options) if cutlass else options
+                files, log = nvcc.compile_unit(unit, own, self.toolchain, self.threads, keep=keep)
+            else:
+                files, log = nvrtc.compile_unit(
+                    unit, options, self.threads, kernel=kernel, keep=keep
+                )
+                if "open source file" in log:
+                    log += "\nNVRTC has no host headers. If that is one, use --compiler nvcc."
+            if files is None and (mismatch := mismatch_in(log)):
+                raise SignatureError(f"{kernel} in {name}: {mismatch}")
+            report(bool(files), log, f"{'nvcc' if uses_nvcc else 'NVRTC'} could not compile {name}")
+            assert files is not None
+            if kernel and uses_nvcc:
+                files["symbol"] = find_symbol(files["code"], kernel, name).encode()
+            return files
+
+        def settings() -> object:
+            return options, epilogue, uses_nvcc and self.toolchain.nvcc_version()
+
+        files = self._cached(sources, settings, make, label)
+        return files["code"], files.get("symbol", b"").decode()
+
+    def object_file(self, source: Source, defines: Sequence[str] = ()) -> tuple[bytes, list[str]]:
+        """Of a source with host code, and the TVM-FFI functions that it defines."""
+        options, cutlass = self._options_for([source])
+        is_cuda = source.name.endswith(".cu")
+
+        def make() -> Files:
+            if is_cuda:
+                own = dataclasses.replace(
+                    _for_cutlass(options) if cutlass else options,
+                    includes=(*options.includes, str(tvm_ffi_folder() / "include")),
+                    defines=(*options.defines, linking.DRIVER_API),
+                )
+                files, log = nvcc.compile_unit(
+                    [source],
+                    own,
+                    self.toolchain,
+                    self.threads,
+                    with_host_code=True,
+                    keep=bool(self.keep),
+                )
+                report(bool(files), log, f"nvcc could not compile {source.name}")
+                assert files is not None
+            else:
+                flags = [f"-I{each}" for each in options.includes]
+                flags += [f"-D{each}" for each in (*options.defines, *defines)]
+                code = linking.compile_host(source, [*flags, *self.host_options], self.toolchain)
+                files = {"code": code, "unit.o": code} if self.keep else {"code": code}
+            return files | {"functions": " ".join(_functions_in(files["code"])).encode()}
+
+        def settings() -> object:
+            tools = self.toolchain.nvcc_version() if is_cuda else self.toolchain.cxx_version()
+            return "object", options, defines, self.host_options, self.toolchain, tools
+
+        files = self._cached([source], settings, make, Path(source.name).name)
+        return files["code"], files["functions"].decode().split()
+
+
+def _for_cutlass(options: CudaOptions) -> CudaOptions:
+    return dataclasses.replace(options, options=("--expt-relaxed-constexpr", *options.options))
+
+
+def _functions_in(object_file: bytes) -> list[str]:
+    from elftools.elf.elffile import ELFFile
+
+    table = ELFFile(io.BytesIO(object_file)).get_section_by_name(".symtab")
+    symbols = table.iter_symbols() if table else ()  # type: ignore[attr-defined]
+    return functions_among(each.name for each in symbols if each["st_shndx"] != "SHN_UNDEF")

@@ -1,0 +1,83 @@
+"""A CuTe DSL script as a module: an object for each architecture, and C++ that picks among them."""
+
+import importlib.util
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from string import Template
+
+from trtmc.compile.cache import Files
+from trtmc.compile.linking import HostCode
+from trtmc.compile.manifest import FUNCTION_PREFIX, check_function_name, declared_signatures
+from trtmc.compile.module import Module
+from trtmc.compile.options import Architecture, Architectures, parse_architectures, thread_count
+from trtmc.compile.scripts import compile_script, targets_for
+from trtmc.compile.toolchain import Toolchain
+from trtmc.extras import missing
+from trtmc.files import PathLike, existing_file
+from trtmc.packaged import find_installed
+
+DISPATCHER = "dispatcher.cc"
+_RUNTIME = "nvidia_cutlass_dsl/cu13/lib/libcuda_dialect_runtime_static.a"
+
+
+def variant_symbol(function: str, architecture: object) -> str:
+    return f"trtmc_variant_{function}_sm_{architecture}"
+
+
+def _dispatcher(variants: Mapping[str, list[Architecture]]) -> str:
+    template = Template(Path(__file__).with_name("dispatcher.cc.in").read_text())
+    parts = []
+    for function, architectures in variants.items():
+        symbols = [FUNCTION_PREFIX + variant_symbol(function, each) for each in architectures]
+        rows = [
+            f"{{{{{each.capability}, {str(each.suffix == 'a').lower()}, false}}, {symbol}}}"
+            for each, symbol in zip(architectures, symbols, strict=True)
+        ]
+        parts.append(
+            template.substitute(function=function, symbols=", ".join(symbols), rows=", ".join(rows))
+        )
+    return "\n".join(parts)
+
+
+def export_objects(
+    script: Path,
+    architectures: Sequence[Architecture],
+    rename: str | None,
+    threads: int,
+    use_cache: bool,
+) -> tuple[Files, list[str]]:
+    """The objects and the dispatcher, and the functions' names."""
+    targets = targets_for(script, architectures)
+    made = compile_script("cutedsl_worker", script, rename, targets, threads, use_cache)
+    files = {name: data for name, data in made.items() if name.endswith(".o")}
+    variants: dict[str, list[Architecture]] = defaultdict(list)
+    for name in files:
+        function, architecture, _ = name.split(".")
+        variants[function] += parse_architectures(architecture)
+    dispatcher = _dispatcher({function: sorted(each) for function, each in variants.items()})
+    return files | {DISPATCHER: dispatcher.encode()}, list(variants)
+
+
+def from_cutedsl(
+    script: PathLike,
+    *,
+    signature: str | Mapping[str, str] | None = None,
+    function: str | None = None,
+    architectures: Architectures = (),
+    threads: int | None = None,
+    host_compiler: PathLike | None = None,
+    cache: bool = True,
+) -> Module:
+    """The script's `export(options)` returns its functions. `function` renames an only one."""
+    path = existing_file(script, "script")
+    runtime = find_installed(_RUNTIME)
+    if runtime is None or not importlib.util.find_spec("cutlass"):
+        raise missing("CuTe DSL for CUDA 13", "cutedsl")
+    if function is not None:
+        check_function_name(function)
+    targets, count = parse_architectures(architectures), thread_count(threads)
+    files, functions = export_objects(path, targets, function, count, cache)
+    host = HostCode(files, Toolchain.named(None, host_compiler), (runtime,))
+    signatures = declared_signatures(functions, signature, function)
+    return Module(signatures, _host=host, _name=path.stem, _use_cache=cache)

@@ -1,0 +1,270 @@
+"""From a signature and a launch's sizes to the plan that plugin/launcher/launch_plan.h reads.
+
+A plain kernel's TVM-FFI function takes the default argument list. The signature's `call(...)` lists
+the parameters of the `__global__` function, so the library carries the signature without it.
+"""
+
+import functools
+import itertools
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from trtmc.compile.options import listed
+from trtmc.dtypes import DType, find_dtype
+from trtmc.errors import SignatureError
+from trtmc.signature.expression_parser import ExpressionParser
+from trtmc.signature.expressions import (
+    Axis,
+    Expr,
+    Name,
+    combine,
+    names_in,
+    product,
+    substitute,
+    to_json,
+)
+from trtmc.signature.model import CallArgument, Literal, Star, TensorSpec, TensorUse, solve
+from trtmc.signature.parser import parse_signature
+from trtmc.signature.tokens import Token, Tokens
+
+Sizes = int | str | Sequence[int | str]
+Types = dict[str, DType]  # of the type variables
+Record = dict[str, Any]
+
+MAX_ARGUMENTS = 256
+MAX_TYPE_COMBINATIONS = 64
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """One of the `__global__` function's."""
+
+    name: str
+    kind: str  # pointer, null, int, bool or float
+    record: Record
+    tensor: TensorSpec | None = None
+    value: Expr | None = None  # of an int, in the signature's names
+
+
+class _SizeParser(ExpressionParser):
+    def __init__(self, text: str, known: Mapping[str, Expr], types: Types) -> None:
+        super().__init__(Tokens(text))
+        self._known, self._types = known, types
+
+    def named(self, token: Token) -> Expr:
+        if token.text not in self._known:
+            self.tokens.fail(f"{token.text!r} is none of {', '.join(self._known)}", token)
+        return self._known[token.text]
+
+    def primary(self) -> Expr:
+        if not self.tokens.accept("sizeof"):
+            return super().primary()
+        self.tokens.expect("(")
+        token = self.tokens.name("a type")
+        dtype = self._types.get(token.text) or find_dtype(token.text)
+        if dtype is None or dtype.bits < 8:
+            self.tokens.fail(f"{token.text!r} is no type of whole bytes", token)
+        self.tokens.expect(")")
+        return dtype.bits // 8
+
+    def sizes(self) -> list[Expr]:
+        sizes = [self.expression()]
+        while self.tokens.accept(","):
+            sizes.append(self.expression())
+        if self.tokens.peek().kind != "end":
+            self.tokens.expected("an operator or ','")
+        return sizes
+
+
+class Planner:
+    def __init__(self, text: str) -> None:
+        self.signature = signature = parse_signature(text)
+        inputs = signature.inputs
+        new = [each for each in signature.outputs if each not in inputs]
+        self.tensors = [*inputs, *signature.workspaces, *new]
+        self._indices = {each.name: i for i, each in enumerate(self.tensors)}
+        self._indices |= {s.name: len(self.tensors) + i for i, s in enumerate(signature.scalars)}
+        if max(len(self._indices), len(signature.call)) > MAX_ARGUMENTS:
+            raise SignatureError(f"a plain kernel has at most {MAX_ARGUMENTS} arguments")
+        for scalar in signature.scalars:
+            if scalar.kind not in ("int", "float", "bool") or scalar.optional:
+                raise SignatureError(
+                    f"a plain kernel's scalars are int, float or bool, and never None; give "
+                    f"{scalar.name!r} such a type, or write host code"
+                )
+        self._sizes, self._sources = self._find_sizes()
+        self.parameters = list(map(self._parameter, signature.call))
+
+    def _find_sizes(self) -> tuple[dict[str, Expr], dict[str, list[int]]]:
+        """Each name's value, and the optional inputs that it comes from if only those have it."""
+        scalars = (each.name for each in self.signature.scalars if each.kind == "int")
+        sizes: dict[str, Expr] = {name: Axis(self._indices[name], 0) for name in scalars}
+        sources: dict[str, list[int]] = {}
+        for spec in sorted(self.signature.inputs, key=lambda each: each.optional):
+            index = self._indices[spec.name]
+            for axis, dim in enumerate(spec.dims):
+                plain = Name(dim.name) if isinstance(dim, Star) else dim
+                for name, value in solve(plain, Axis(index, axis)):
+                    if name not in sizes:
+                        sizes[name] = value
+                        sources |= {name: [index]} if spec.optional else {}
+                    elif name in sources:  # an absent input's sizes are 0
+                        sizes[name] = combine("max", sizes[name], value)
+                        sources[name].append(index)
+        return sizes, sources
+
+    def expression(self, expr: Expr) -> Any:
+        return to_json(substitute(expr, lambda leaf: self._sizes[leaf.name]))
+
+    def _parameter(self, argument: CallArgument) -> Parameter:
+        if isinstance(argument, TensorUse):
+            index = self._indices[argument.name]
+            return Parameter(
+                repr(argument.name), "pointer", {"pointer": index}, self.tensors[index]
+            )
+        kinds = {each.name: each.kind for each in self.signature.scalars}
+        if isinstance(argument, Name) and kinds.get(argument.name) in ("float", "bool"):
+            index, kind = self._indices[argument.name], kinds[argument.name]
+            record = {"float": index} if kind == "float" else {"integer": to_json(Axis(index, 0))}
+            return Parameter(repr(argument.name), kind, record)
+        if not isinstance(argument, Literal | tuple):
+            record = {"integer": self.expression(argument)}
+            return Parameter(str(argument), "int", record, value=argument)
+        if isinstance(argument, tuple) or isinstance(argument.value, str):
+            raise SignatureError("a plain kernel takes no list or string; write host code for it")
+        if isinstance(value := argument.value, float):
+            return Parameter(str(value), "float", {"constant": value})
+        return Parameter(
+            str(value), "null" if value is None else "bool", {"integer": int(value or 0)}
+        )
+
+    def type_combinations(self) -> list[Types]:
+        choices = dict(self.signature.type_choices)
+        variables = list(dict.fromkeys(t.dtype for t in self.tensors if isinstance(t.dtype, str)))
+        for variable in variables:
+            if variable not in choices:
+                raise SignatureError(
+                    f"a plain kernel is compiled for each of its types; list them, like: where "
+                    f"{variable} in (fp16, fp32)"
+                )
+        options = [list(dict.fromkeys(choices[variable])) for variable in variables]
+        if math.prod(map(len, options)) > MAX_TYPE_COMBINATIONS:
+            raise SignatureError(f"its types have over {MAX_TYPE_COMBINATIONS} combinations")
+        return [dict(zip(variables, each, strict=True)) for each in itertools.product(*options)]
+
+    def sizes(
+        self, what: str, given: Sizes, types: Types, constants: Mapping[str, int] | None = None
+    ) -> list[Expr]:
+        """A grid, a block, a cluster or the shared memory, in the signature's names."""
+        known: dict[str, Expr] = {**(constants or {}), **{name: Name(name) for name in self._sizes}}
+        try:
+            sizes = _SizeParser(", ".join(map(str, listed(given))), known, types).sizes()
+        except SignatureError as error:
+            raise SignatureError(f"the {what}{str(error).removeprefix('signature')}") from None
+        most, least = (1, 0) if what == "shared memory" else (3, 1)
+        if len(sizes) > most or any(isinstance(each, int) and each < least for each in sizes):
+            raise SignatureError(f"the {what} is {given!r}; give at most {most}, from {least} up")
+        if what == "block" and all(isinstance(each, int) for each in sizes):
+            if combine("max", product(sizes), 1024) != 1024:
+                raise SignatureError(f"the block is {given!r}; it has at most 1024 threads")
+        return sizes
+
+    def variant(
+        self,
+        types: Types,
+        grid: Sequence[Expr],
+        block: Sequence[Expr],
+        cluster: Sequence[Expr],
+        shared_memory: Expr,
+    ) -> Record:
+        """All but its `code` and its `kernel`."""
+        extents = {"grid": grid, "block": block, "cluster": cluster}
+        return {what: list(map(self.expression, sizes)) for what, sizes in extents.items()} | {
+            "types": [str(types.get(str(each.dtype), each.dtype)) for each in self.tensors],
+            "parameters": [{"name": each.name} | each.record for each in self.parameters],
+            "shared_memory": self.expression(shared_memory),
+        }
+
+    def _check(
+        self, actual: Any, expected: Expr, subject: str, reason: str, needs: list[int]
+    ) -> Record:
+        record = {"actual": actual, "expected": self.expression(expected)}
+        return record | {"subject": subject, "reason": reason, "needs": needs}
+
+    def _checks(self) -> list[Record]:
+        checks = []
+        for index, spec in enumerate(self.tensors):
+            for axis, dim in enumerate(_collapsed(spec)):
+                size = product(Name(d.name) if isinstance(d, Star) else d for d in dim)
+                subject = f"the size {', '.join(map(str, dim))} of {spec.name!r}"
+                own = to_json(Axis(index, axis))
+                checks.append(self._check(own, size, subject, f"it is declared {spec}", [index]))
+        for each in self.signature.conditions:
+            used = [*names_in(each.left), *names_in(each.right)]
+            bound = {"<=": "min", ">=": "max"}.get(each.relation)
+            right = combine(bound, each.left, each.right) if bound else each.right
+            needs = sorted({index for name in used for index in self._sources.get(name, ())})
+            reason = f"it needs {each.text}"
+            checks.append(
+                self._check(self.expression(each.left), right, str(each.left), reason, needs)
+            )
+        return [each for each in checks if each["actual"] != each["expected"]]
+
+    def plan(self, variants: Sequence[Record]) -> Record:
+        arguments = list(map(_tensor_record, self.tensors))
+        for scalar in self.signature.scalars:
+            declared = {"int": "an int", "float": "a float", "bool": "a bool"}[scalar.kind]
+            arguments.append({"name": scalar.name, "kind": scalar.kind, "declared": declared})
+        return {"arguments": arguments, "checks": self._checks(), "variants": list(variants)}
+
+
+@functools.lru_cache(maxsize=256)
+def _collapsed(spec: TensorSpec) -> list[tuple[Expr | Star, ...]]:
+    """Its dimensions, with all from the first star to the last as one."""
+    stars = [axis for axis, dim in enumerate(spec.dims) if isinstance(dim, Star)]
+    groups: list[tuple[Expr | Star, ...]] = [(dim,) for dim in spec.dims]
+    if stars:
+        groups[stars[0] : stars[-1] + 1] = [spec.dims[stars[0] : stars[-1] + 1]]
+    return groups
+
+
+def _tensor_record(spec: TensorSpec) -> Record:
+    groups = _collapsed(spec)
+    star = next((i for i, group in enumerate(groups) if isinstance(group[0], Star)), None)
+    return {
+        "name": spec.name,
+        "kind": "tensor",
+        "declared": str(spec),
+        "optional": spec.optional,
+        "starred": star is not None,
+        "leading": len(groups) if star is None else star,
+        "trailing": 0 if star is None else len(groups) - star - 1,
+    }
+
+
+@dataclass(frozen=True)
+class Launch:
+    """A CUDA kernel's launch, as the user wrote it."""
+
+    grid: Sizes
+    block: Sizes
+    cluster: Sizes | None = None
+    shared_memory: int | str = 0
+
+    def variant(self, planner: Planner, types: Types) -> Record:
+        return planner.variant(
+            types,
+            planner.sizes("grid", self.grid, types),
+            planner.sizes("block", self.block, types),
+            [] if self.cluster is None else planner.sizes("cluster", self.cluster, types),
+            planner.sizes("shared memory", self.shared_memory, types)[0],
+        )
+
+
+def kernel_for(kernel: str, types: Types) -> str:
+    """`scale_{T}` names `scale_float16`."""
+    for variable, dtype in types.items():
+        kernel = kernel.replace(f"{{{variable}}}", dtype.name)
+    return kernel

@@ -1,0 +1,100 @@
+"""The lines that follow a plain kernel's source: they instantiate it, and check its parameters."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from trtmc.compile.launch_plan import Parameter, Planner, Types, kernel_for
+from trtmc.compile.sources import Source, declared_kernels
+from trtmc.dtypes import DType
+from trtmc.errors import CompileError
+
+# Each type in CUDA C++, with its header. The others are bytes.
+_TYPES = {
+    "float32": ("float", None),
+    "float16": ("__half", "cuda_fp16.h"),
+    "bfloat16": ("__nv_bfloat16", "cuda_bf16.h"),
+    "float8_e4m3fn": ("__nv_fp8_e4m3", "cuda_fp8.h"),
+    "float8_e5m2": ("__nv_fp8_e5m2", "cuda_fp8.h"),
+    "int64": ("int64_t", "stdint.h"),
+    "int32": ("int", None),
+    "int8": ("signed char", None),
+    "bool": ("bool", None),
+}
+_BYTES = ("unsigned char", None)
+_ELEMENTS = ("float16", "bfloat16", "float32", "int32", "int64")
+_KINDS = {
+    "pointer": ("kPointer", "a pointer"),
+    "null": ("kPointer", "a pointer"),
+    "int": ("kInteger", "an integer"),
+    "bool": ("kInteger", "a bool"),
+    "float": ("kFloat", "a float or a double"),
+}
+_MARK = "trtmc: "
+
+
+def kernel_expression(sources: Sequence[Source], kernel: str | None, types: Types) -> str:
+    """Such as `scale<__half>`. A template takes the type variables, in order, unless told."""
+    declared = declared_kernels(sources)
+    if kernel is None:
+        if len(declared) != 1:
+            found = ", ".join(declared) or "none"
+            raise CompileError(
+                f"{sources[0].name} must have one __global__ function, or --kernel must name one; "
+                f"found: {found}"
+            )
+        (kernel,) = declared
+    kernel = kernel_for(kernel, types)
+    if not re.fullmatch(r"[A-Za-z_:][\w:]*(<[\w:<>, *+-]*>)?", kernel, re.ASCII):
+        raise CompileError(
+            f"{kernel!r} is no kernel's name; write one like scale or ns::scale<T, 4>"
+        )
+    if "<" not in kernel and declared.get(kernel.rpartition("::")[2]):
+        kernel += f"<{', '.join(types)}>"
+    name, bracket, arguments = kernel.partition("<")
+    own = {variable: _TYPES.get(dtype.name, _BYTES)[0] for variable, dtype in types.items()}
+    return name + bracket + re.sub(r"\w+", lambda word: own.get(word[0], word[0]), arguments)
+
+
+def _assertions(index: int, parameter: Parameter, types: Types) -> list[tuple[str, str]]:
+    kind, described = _KINDS[parameter.kind]
+    start = f"parameter {index} must be {described}"
+    cause = f", as the signature passes {parameter.name}"
+    found = [(f"K::at<{index}>::kind == {kind}", start + cause)]
+    if parameter.tensor:
+        dtype = types.get(str(parameter.tensor.dtype), parameter.tensor.dtype)
+        assert isinstance(dtype, DType)
+        allowed = ["kAny", *([dtype.name] if dtype.name in _ELEMENTS else [])]
+        allowed += ["int32"] if dtype.bits <= 8 else []  # packed into words
+        condition = " || ".join(f"K::at<{index}>::element == {each}" for each in allowed)
+        found.append((condition, f"{start} to {dtype}{cause}"))
+    return found
+
+
+def epilogue(expression: str, planner: Planner, types: Types) -> list[Source]:
+    headers = sorted({_TYPES.get(each.name, _BYTES)[1] or "" for each in types.values()} - {""})
+    names = ", ".join(each.name for each in planner.parameters)
+    count = f"K::count == {len(planner.parameters)}"
+    lines = [f"#include <{each}>" for each in headers]
+    lines += [f"using trtmc_kernel = decltype(&{expression});"]
+    lines += [
+        "#ifndef __CUDACC_RTC__",
+        f"void* trtmc_used() {{ return (void*)&{expression}; }}",
+        "#endif",
+    ]
+    lines += ["namespace trtmc_checks {", "using K = Kernel<trtmc_kernel>;"]
+    advice = "list the kernel's parameters in the signature's call(...)"
+    lines.append(f'static_assert({count}, "{_MARK}its parameters are not {names}; {advice}");')
+    for index, parameter in enumerate(planner.parameters):
+        for condition, message in _assertions(index, parameter, types):
+            lines.append(f'static_assert(!({count}) || {condition}, "{_MARK}{message}");')
+    checks = Path(__file__).with_name("parameter_checks.cuh").read_bytes()
+    text = "\n".join([*lines, "}"]).encode()
+    return [Source("trtmc's checks", checks), Source("the kernel's launch", text)]
+
+
+def mismatch_in(log: str) -> str | None:
+    """The first of the checks that failed, if nothing else did."""
+    errors = re.findall(r"\): (?:catastrophic )?error: (.*)", log)
+    found = errors and re.match(f'static assertion failed with "{_MARK}(.*)"', errors[0])
+    return found[1].replace("\\'", "'") if found else None

@@ -1,0 +1,124 @@
+"""Runs the compilers of Python kernels in processes of their own, several architectures at once."""
+
+import importlib.util
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import traceback
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from trtmc.compile.cache import DEPENDENCIES, Files, cached, digests_of
+from trtmc.compile.options import DEFAULT_ARCHITECTURES, Architecture
+from trtmc.compile.toolchain import installed_versions, report
+from trtmc.errors import CompileError, TrtmcError
+
+_OLDEST = 80
+
+
+def targets_for(script: Path, architectures: Sequence[Architecture]) -> list[Architecture]:
+    """Neither CuTe DSL nor Triton compiles for older GPUs. A list may have those for nvcc."""
+    targets = [
+        each for each in architectures or DEFAULT_ARCHITECTURES if each.capability >= _OLDEST
+    ]
+    if not targets:
+        raise CompileError(f"{script} needs architecture {_OLDEST} or newer; name one")
+    return targets
+
+
+def _run_worker(worker: str, script: Path, request: Any, targets: Sequence[Architecture]) -> Files:
+    with tempfile.TemporaryDirectory(prefix="trtmc-") as scratch:
+        folder = Path(scratch, "results")
+        folder.mkdir()
+        order = {"script": str(script), "request": request, "targets": list(map(str, targets))}
+        environment = {
+            "PYTHONPATH": os.pathsep.join(each for each in sys.path if each),
+            "PYTHONHASHSEED": "0",
+            "TRITON_CACHE_DIR": f"{scratch}/triton",
+            "TRITON_DISABLE_LINE_INFO": "1",  # which holds the script's absolute path
+        }
+        result = subprocess.run(
+            [sys.executable, "-B", "-m", f"trtmc.compile.{worker}", str(folder)],
+            input=json.dumps(order),
+            env=os.environ | environment,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            errors="replace",
+            check=False,
+        )
+        finished = result.returncode == 0 and (folder / DEPENDENCIES).exists()
+        log = result.stdout.strip() or ("" if finished else f"it ended with {result.returncode}")
+        report(finished, log, f"{script} cannot be compiled")
+        return {path.name: path.read_bytes() for path in sorted(folder.iterdir())}
+
+
+def compile_script(
+    worker: str,
+    script: Path,
+    request: Any,
+    targets: Sequence[Architecture],
+    threads: int,
+    use_cache: bool,
+) -> Files:
+    """Returns the files that the worker writes for each architecture."""
+
+    def make() -> Files:
+        from concurrent.futures import ThreadPoolExecutor
+
+        groups = [targets[start::threads] for start in range(min(threads, len(targets)))]
+        with ThreadPoolExecutor(len(groups)) as pool:
+            results = list(
+                pool.map(lambda each: _run_worker(worker, script, request, each), groups)
+            )
+        used = {k: v for each in results for k, v in json.loads(each[DEPENDENCIES]).items()}
+        files = {name: data for each in results for name, data in each.items()}
+        return dict(sorted((files | {DEPENDENCIES: json.dumps(used).encode()}).items()))
+
+    def key() -> object:
+        settings = sorted(
+            each for each in os.environ.items() if each[0].startswith(("TRITON_", "CUTE_"))
+        )
+        return worker, digests_of([script]), request, targets, settings, installed_versions()
+
+    return cached(key, make, use_cache)
+
+
+def _import_script(script: Path) -> ModuleType:
+    spec = importlib.util.spec_from_file_location(f"trtmc_script_{script.stem}", script)
+    if spec is None or spec.loader is None:
+        raise CompileError("it is no Python script; name a .py file")
+    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    sys.path.insert(0, str(script.parent))
+    spec.loader.exec_module(module)
+    return module
+
+
+def serve(compile_for: Callable[[ModuleType, Any, str, Path], None]) -> None:
+    """A worker's main. It has imported its compiler, so what is imported now is the user's."""
+    order, folder = json.load(sys.stdin), Path(sys.argv[1])
+    sys.argv, known = [order["script"]], set(sys.modules)
+    packages = {name.partition(".")[0] for name in known} | set(sys.stdlib_module_names)
+
+    def users_files() -> list[str]:
+        new = (m for n, m in list(sys.modules.items()) if n.partition(".")[0] not in packages)
+        paths = (vars(each).get("__file__") for each in new if isinstance(each, ModuleType))
+        return sorted({each for each in paths if each and os.path.isfile(each)})
+
+    try:
+        module = _import_script(Path(order["script"]))
+        for target in order["targets"]:
+            compile_for(module, order["request"], target, folder)
+    except TrtmcError as error:
+        sys.exit(str(error))
+    except Exception as error:
+        own = {order["script"], *users_files()}
+        frames = [
+            each for each in traceback.extract_tb(error.__traceback__) if each.filename in own
+        ]
+        lines = traceback.format_list(frames) + traceback.format_exception_only(error)
+        sys.exit("".join(lines))
+    (folder / DEPENDENCIES).write_text(json.dumps(digests_of(users_files())))

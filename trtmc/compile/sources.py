@@ -1,0 +1,105 @@
+"""C++ source files: their text, the kernels that they declare, and the headers that they reach."""
+
+import hashlib
+import os
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from trtmc.errors import CompileError
+from trtmc.files import PathLike, existing_file
+
+MAX_SOURCE_BYTES = 1 << 26
+
+_COMMENT_OR_STRING = re.compile(r'//[^\n]*|/\*.*?(?:\*/|\Z)|"(?:\\.|[^"\\\n])*"', re.DOTALL)
+_INCLUDE = re.compile(
+    rb"(?:#[ \t]*(?:include(?:_next)?|embed)\b|__has_include[ \t]*\()[ \t]*"
+    rb'(?:"([^"\n\0]+)"|<([^>\n\0]+)>|([A-Z_]))'
+)
+
+
+@dataclass(frozen=True)
+class Source:
+    name: str  # its path as the user gave it, which messages and __FILE__ show
+    text: bytes
+
+    @classmethod
+    def read(cls, path: PathLike) -> "Source":
+        with open(existing_file(path, "source"), "rb") as file:
+            return cls.of(os.fspath(path), file.read(MAX_SOURCE_BYTES + 1))
+
+    @classmethod
+    def of(cls, name: str, text: bytes) -> "Source":
+        if len(text) > MAX_SOURCE_BYTES:
+            raise CompileError(f"{name} is too large; the limit is {MAX_SOURCE_BYTES} bytes")
+        if b"\0" in text:
+            raise CompileError(f"{name} is not text, as it holds a NUL; save it as UTF-8")
+        return cls(name, text.removeprefix(b"\xef\xbb\xbf"))
+
+    @property
+    def folder(self) -> str:
+        return os.path.dirname(self.name) or "."
+
+    @property
+    def code(self) -> str:
+        """Without its comments and strings."""
+        return _COMMENT_OR_STRING.sub(" ", self.text.decode(errors="replace"))
+
+
+def joined(sources: Iterable[Source]) -> bytes:
+    """One text, in which a compiler still knows each line's own file and number."""
+
+    def quoted(name: str) -> bytes:
+        escaped = re.sub(rb'["\\]', rb"\\\g<0>", os.fsencode(name))
+        return re.sub(rb"[\x00-\x1f]", b"?", escaped)
+
+    return b"".join(b'#line 1 "%s"\n%s\n\n' % (quoted(each.name), each.text) for each in sources)
+
+
+def declared_kernels(sources: Iterable[Source]) -> dict[str, bool]:
+    """Each `__global__` function's name, and whether it is a template."""
+    kernels = {}
+    for source in sources:
+        for statement in re.split(r"[;{}]", source.code):
+            before, marked, after = statement.partition("__global__")
+            depth = 0
+            for token in re.finditer(r"(?:\b([A-Za-z]\w*)\s*)?\(|\)", after if marked else ""):
+                if token[1] and depth == 0:
+                    kernels[token[1]] = bool(re.search(r"\btemplate\s*<", before))
+                    break
+                depth += -1 if token[0] == ")" else 1
+    return kernels
+
+
+@dataclass(frozen=True)
+class Headers:
+    """Every header that a compilation could read from the user's folders, whatever its #ifs."""
+
+    digests: dict[str, str]
+    elsewhere: set[str]  # the names that none of those folders has
+    complete: bool  # not if a macro names one
+
+
+def reach_headers(sources: Sequence[Source], folders: Sequence[str]) -> Headers:
+    digests: dict[str, str] = {}
+    seen, elsewhere, complete = set(), set(), True
+    pending = list(sources)
+    while pending:
+        source = pending.pop()
+        for match in _INCLUDE.finditer(source.text):
+            if match[3]:
+                complete = False
+                continue
+            name = os.fsdecode(match[1] or match[2])
+            candidates = (os.path.join(each, name) for each in (source.folder, *folders))
+            found = [path for path in candidates if os.path.isfile(path)]
+            elsewhere |= set() if found else {name}
+            for path in found:
+                # A linked header includes the neighbours of the link, so its folder counts.
+                identity = os.path.realpath(os.path.dirname(path)), os.path.basename(path)
+                if identity not in seen:
+                    seen.add(identity)
+                    with open(path, "rb") as file:
+                        pending.append(Source(path, file.read()))
+                    digests[path] = hashlib.sha256(pending[-1].text).hexdigest()
+    return Headers(digests, elsewhere, complete)

@@ -1,0 +1,147 @@
+"""A Triton kernel as a module: its cubins, under the launcher of plain kernels."""
+
+import importlib.util
+import itertools
+import json
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from trtmc.compile.launch_plan import Parameter, Planner, Record, Sizes, Types
+from trtmc.compile.manifest import check_function_name
+from trtmc.compile.module import Module
+from trtmc.compile.options import Architecture, Architectures, parse_architectures, thread_count
+from trtmc.compile.scripts import compile_script, targets_for
+from trtmc.errors import CompileError
+from trtmc.extras import missing
+from trtmc.files import PathLike, existing_file
+from trtmc.signature.expressions import Expr, Operation, combine, names_in, product
+from trtmc.signature.model import Star
+
+MAX_VARIANTS = 256  # for each architecture
+_MULTIPLE = 16  # of addresses and sizes, which lets Triton move 128 bits at once
+_SCRATCH = "triton_scratch"
+_TYPES = {
+    **{"float32": "fp32", "float16": "fp16", "bfloat16": "bf16", "bool": "u1"},
+    **{"int64": "i64", "int32": "i32", "int8": "i8"},
+    **{"float8_e4m3fn": "fp8e4nv", "float8_e5m2": "fp8e5"},
+}
+_SCALARS = {"int": "i32", "float": "fp32", "bool": "u1", "null": None}
+
+
+def _assumptions(planner: Planner) -> list[list[int]]:
+    """Which parameters each variant takes for multiples of 16, from the most to the fewest.
+
+    The middle one spares the sizes that count rows, as those seldom are and seldom matter.
+    """
+    rows: set[str] = set()
+    for dims in (each.dims for each in planner.signature.inputs if len(each.dims) > 1):
+        rows |= {dims[0].name} if isinstance(dims[0], Star) else set(names_in(dims[0]))
+    certain = {
+        each.left.left
+        for each in planner.signature.conditions
+        if isinstance(each.left, Operation)
+        and (each.left.op, each.relation, each.right) == ("mod", "==", 0)
+        and isinstance(each.left.right, int)
+        and each.left.right % _MULTIPLE == 0
+    }
+    levels: list[list[int]] = [[], [], []]
+    for index, parameter in enumerate(planner.parameters):
+        value = parameter.value
+        if parameter.kind == "pointer":
+            count = 2
+        elif value is None or isinstance(value, int):
+            count = 3 if value is not None and value % _MULTIPLE == 0 else 0
+        else:
+            count = 3 if value in certain else 1 if rows.issuperset(names_in(value)) else 2
+        for level in levels[:count]:
+            level.append(index)
+    return [list(each) for each in dict.fromkeys(map(tuple, levels))]
+
+
+def _jobs(planner: Planner) -> Iterator[tuple[Types, list[int], Record]]:
+    """Each variant's types, its absent inputs, and what the worker needs to know of it."""
+    optional = [i for i, each in enumerate(planner.tensors) if each.optional]
+    for types in planner.type_combinations():
+        for missed in itertools.product((False, True), repeat=len(optional)):
+            absent = list(itertools.compress(optional, missed))
+            kinds = [_type_of(each, types, absent) for each in planner.parameters]
+            for multiples in _assumptions(planner):
+                yield types, absent, {"types": kinds, "multiples": multiples}
+
+
+def _type_of(parameter: Parameter, types: Types, absent: list[int]) -> str | None:
+    """Triton compiles a None into the kernel, so it is no parameter."""
+    if parameter.tensor is None:
+        return _SCALARS[parameter.kind]
+    dtype = str(types.get(str(parameter.tensor.dtype), parameter.tensor.dtype))
+    return None if parameter.record["pointer"] in absent else "*" + _TYPES.get(dtype, "u8")
+
+
+def _variant(
+    planner: Planner, types: Types, job: Record, grid: list[Expr], facts: Record, scratch: Record
+) -> Record:
+    blocks = [combine("mul", facts["num_ctas"], grid[0]), *grid[1:]]
+    cluster = [facts["num_ctas"]] if facts["num_ctas"] > 1 else []
+    variant = planner.variant(types, blocks, [32 * facts["num_warps"]], cluster, facts["shared"])
+    for index in job["multiples"]:
+        variant["parameters"][index]["multiple"] = _MULTIPLE
+    kept = [each for each, kind in zip(variant["parameters"], job["types"], strict=False) if kind]
+    # Every Triton kernel ends with these two, even if it uses neither.
+    hidden = [{"name": "Triton's scratch"} | scratch, {"name": "Triton's profile", "integer": 0}]
+    return variant | {"parameters": kept + hidden, "kernel": facts["name"]}
+
+
+def from_triton(
+    script: PathLike,
+    *,
+    signature: str,
+    grid: Sizes,
+    kernel: str | None = None,
+    function: str = "run",
+    constants: Mapping[str, Any] | None = None,
+    num_warps: int = 4,
+    num_stages: int | None = None,
+    architectures: Architectures = (),
+    threads: int | None = None,
+    cache: bool = True,
+) -> Module:
+    """The signature's `call(...)` lists the kernel's parameters, but for its `constants`."""
+    path = existing_file(script, "script")
+    if not importlib.util.find_spec("triton"):
+        raise missing("Triton", "triton")
+    check_function_name(function)
+    if num_warps not in (1, 2, 4, 8, 16, 32) or (num_stages or 0) not in range(65):
+        raise ValueError("num_warps must be a power of 2 up to 32, and num_stages from 0 to 64")
+    for name, value in (constants := dict(constants or {})).items():
+        if not isinstance(value, int | float | str | None):
+            raise ValueError(f"the constant {name} must be a number, a string or None")
+    planner = Planner(signature)
+    jobs = list(itertools.islice(_jobs(planner), MAX_VARIANTS + 1))
+    if len(jobs) > MAX_VARIANTS:
+        raise CompileError(f"its types and optional inputs need over {MAX_VARIANTS} variants")
+    named = targets_for(path, parse_architectures(architectures))
+    targets = sorted({Architecture(each.capability) for each in named}, reverse=True)
+    request = {"kernel": kernel, "constants": constants, "jobs": [job for _, _, job in jobs]}
+    request["options"] = {"num_warps": num_warps, "num_stages": num_stages}
+    files = compile_script("triton_worker", path, request, targets, thread_count(threads), cache)
+
+    made = [(t, i, json.loads(files[f"{t}.{i}.json"])) for t in targets for i in range(len(jobs))]
+    grids = [planner.sizes("grid", grid, types, made[0][2]["constants"]) for types, _, _ in jobs]
+    scratch: Record = {"integer": 0}
+    if most := max(facts["scratch"] * facts["num_ctas"] for _, _, facts in made):
+        # It needs memory for each block, as for tensor descriptors: that comes from the workspace.
+        sizes = dict.fromkeys(str(product([most, *each])) for each in grids)
+        size = f"max({', '.join(sizes)}, 0)"
+        planner = Planner(f"{planner.signature.text}\nworkspace {_SCRATCH}: uint8[{size}]")
+        scratch = {"pointer": [each.name for each in planner.tensors].index(_SCRATCH)}
+        planner.parameters = [each for each in planner.parameters if each.record != scratch]
+    variants = [
+        _variant(planner, jobs[i][0], jobs[i][2], grids[i], facts, scratch)
+        | {"absent": jobs[i][1], "code": files[f"{target}.{i}.cubin"]}
+        | {"capability": target.capability, "exact": facts["exact"]}
+        for target, i, facts in made
+    ]
+    plans = {function: planner.plan(variants)}
+    return Module(
+        {function: planner.signature.without_call}, plans, _name=path.stem, _use_cache=cache
+    )

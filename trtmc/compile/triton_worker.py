@@ -1,0 +1,126 @@
+"""The process that imports a Triton script, and writes ARCHITECTURE.JOB.cubin and .json."""
+
+import inspect
+import json
+import re
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import triton
+from triton.backends.compiler import GPUTarget
+from triton.compiler import ASTSource, CompilationError
+
+from trtmc.compile.scripts import serve
+from trtmc.errors import CompileError
+
+
+def _kernels(script: ModuleType) -> dict[str, Any]:
+    found = {}
+    for name, value in vars(script).items():
+        while isinstance(value, triton.KernelInterface) and not isinstance(
+            value, triton.JITFunction
+        ):
+            value = value.fn  # an autotuner or heuristics, whose choices the constants make
+        if isinstance(value, triton.JITFunction):
+            found[name] = value
+    return found
+
+
+def _choose(kernels: dict[str, Any], name: str | None) -> Any:
+    """By default, the only one that no other calls."""
+    called = {
+        n for n in kernels for m, k in kernels.items() if m != n and re.search(rf"\b{n}\(", k.src)
+    }
+    fitting = [each for each in kernels if each == name or (name is None and each not in called)]
+    if len(fitting) != 1:
+        raise CompileError(
+            f"--kernel must name a triton.jit function: {', '.join(kernels) or 'it has none'}"
+        )
+    return kernels[fitting[0]]
+
+
+def _constants(kernel: Any, given: dict[str, Any]) -> dict[str, Any]:
+    if unknown := set(given) - set(kernel.arg_names):
+        raise CompileError(f"{kernel.__name__} has no parameter {min(unknown)!r}")
+    constants = {
+        p.name: p.default for p in kernel.params if p.is_constexpr and p.has_default
+    } | given
+    for each in kernel.params:
+        if each.is_constexpr and each.name not in constants:
+            raise CompileError(f"give the constant {each.name}, with --define {each.name}=VALUE")
+    return constants
+
+
+def _source(kernel: Any, constants: dict[str, Any], job: dict[str, Any]) -> Any:
+    free = [each for each in kernel.params if each.name not in constants]
+    if len(free) != len(job["types"]):
+        raise CompileError(
+            f"{kernel.__name__} takes {', '.join(each.name for each in free)}, but the signature "
+            f"passes {len(job['types'])} arguments; list them in its call(...)"
+        )
+    types, values = dict.fromkeys(kernel.arg_names, "constexpr"), dict(constants)
+    for parameter, kind in zip(free, job["types"], strict=True):
+        own = parameter.annotation_type
+        if kind is None:
+            values[parameter.name] = None
+        elif (
+            own
+            and (own[0] in "iu") == (kind[0] in "iu")
+            and own not in ("fp16", "bf16")
+            and kind[0] != "*"
+        ):
+            types[parameter.name] = own
+        elif own:
+            raise CompileError(
+                f"{parameter.name} is annotated {own}, but the signature passes {kind}"
+            )
+        else:
+            types[parameter.name] = kind
+    hints = {(free[i].num,): [["tt.divisibility", 16]] for i in job["multiples"] if job["types"][i]}
+    return ASTSource(kernel, types, values, hints)
+
+
+def _located(error: BaseException, kernels: dict[str, Any]) -> str:
+    """Triton counts lines from the start of a function. This counts them in its file."""
+    while isinstance(error.__cause__, CompilationError):
+        error = error.__cause__
+    assert isinstance(error, CompilationError)
+    cause = error.error_message or error.__cause__ or ""
+    for kernel in kernels.values():
+        if kernel.src == error.src and hasattr(error.node, "lineno"):
+            lines, first = inspect.getsourcelines(kernel.fn)
+            start = next(i for i, line in enumerate(lines) if line.lstrip().startswith("def "))
+            index = start + error.node.lineno - 1
+            return f"{inspect.getfile(kernel.fn)}:{first + index}: {cause}\n{lines[index]}"
+    return f"{error}\n{cause}"
+
+
+def _compile(script: ModuleType, request: dict[str, Any], target: str, folder: Path) -> None:
+    kernels = _kernels(script)
+    kernel = _choose(kernels, request["kernel"])
+    constants = _constants(kernel, request["constants"])
+    options = {name: value for name, value in request["options"].items() if value is not None}
+    for index, job in enumerate(request["jobs"]):
+        try:
+            source = _source(kernel, constants, job)
+            result = triton.compile(source, GPUTarget("cuda", int(target), 32), options)
+        except CompilationError as error:
+            raise CompileError(_located(error, kernels)) from None
+        metadata = result.metadata
+        if metadata.profile_scratch_size:
+            raise CompileError("it is instrumented for Triton's profiler; turn that off")
+        facts = {
+            name: getattr(metadata, name) for name in ("name", "num_warps", "num_ctas", "shared")
+        }
+        facts["scratch"] = metadata.global_scratch_size
+        facts["exact"] = bool(re.search(r"\.target sm_\d+a", result.asm["ptx"]))
+        facts["constants"] = {
+            name: value for name, value in constants.items() if type(value) is int
+        }
+        (folder / f"{target}.{index}.cubin").write_bytes(result.asm["cubin"])
+        (folder / f"{target}.{index}.json").write_text(json.dumps(facts))
+
+
+if __name__ == "__main__":
+    serve(_compile)

@@ -1,1 +1,0 @@
-"""The compilers that the Bazel rules drive."""
