@@ -3,7 +3,7 @@
     ./bazelw run //tools:check_reproducible [-- TARGET...]
 
 The two differ in path, user, time, time zone, locale and umask. The second builds in Bazel's
-hermetic sandbox, where an action sees its declared inputs, the shells and glibc, and nothing else.
+hermetic sandbox, where an action sees its declared inputs, the shells, glibc and /proc.
 """
 
 import os
@@ -56,6 +56,7 @@ def hermetic_flags() -> list[str]:
     needed = {*shells, *re.findall(r"(/\S+) \(0x", listing)}
     (glibc,) = {os.path.dirname(each) for each in needed if each.endswith("/libc.so.6")}
     needed |= {f"{glibc}/lib{each}" for each in _GLIBC}
+    needed.add("/proc")  # through which a program finds the libraries beside it
     mounts = [f"--sandbox_add_mount_pair={os.path.realpath(p)}:{p}" for p in sorted(needed)]
     return ["--spawn_strategy=linux-sandbox", "--experimental_use_hermetic_linux_sandbox", *mounts]
 

@@ -92,8 +92,7 @@ std::string old_driver_advice() {
 }
 
 std::string advice_for(CUresult error) {
-  if (error == CUDA_ERROR_UNSUPPORTED_PTX_VERSION ||
-      error == CUDA_ERROR_CALL_REQUIRES_NEWER_DRIVER) {
+  if (error == CUDA_ERROR_UNSUPPORTED_PTX_VERSION || error == kNeedsNewerDriver) {
     return "; " + old_driver_advice();
   }
   if (error != CUDA_ERROR_NO_BINARY_FOR_GPU && error != CUDA_ERROR_INVALID_IMAGE &&

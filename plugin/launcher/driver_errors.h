@@ -7,6 +7,9 @@
 
 namespace trtmc {
 
+// CUDA_ERROR_CALL_REQUIRES_NEWER_DRIVER, which CUDA 12's headers lack.
+constexpr auto kNeedsNewerDriver = static_cast<CUresult>(36);
+
 // Records the architectures of a cubin, a fatbin or PTX that this library hands to the driver.
 void note_device_code(const void* image) noexcept;
 

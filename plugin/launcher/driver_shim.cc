@@ -21,7 +21,7 @@ Function* find(const char* name) {
 
 // A driver that lacks a function is older than the function.
 CUresult missing() {
-  return driver() != nullptr ? CUDA_ERROR_CALL_REQUIRES_NEWER_DRIVER : CUDA_ERROR_STUB_LIBRARY;
+  return driver() != nullptr ? trtmc::kNeedsNewerDriver : CUDA_ERROR_STUB_LIBRARY;
 }
 
 CUresult describe(const char* function, CUresult error, const char** text, const char* fallback) {

@@ -13,9 +13,8 @@ cudaError_t checked(cudaError_t error) {
   cudaGetLastError();  // reported here, so it must not be blamed on the next launch
   // The runtime's errors about code have the driver's numbers.
   const bool old = error == cudaErrorInsufficientDriver && trtmc::driver_is_older();
-  throw std::runtime_error(
-      std::string("a launch failed: ") + cudaGetErrorString(error) +
-      trtmc::advice_for(old ? CUDA_ERROR_CALL_REQUIRES_NEWER_DRIVER : CUresult(error)));
+  throw std::runtime_error(std::string("a launch failed: ") + cudaGetErrorString(error) +
+                           trtmc::advice_for(old ? trtmc::kNeedsNewerDriver : CUresult(error)));
 }
 
 }  // namespace

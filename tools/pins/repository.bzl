@@ -48,6 +48,10 @@ def _make_gcc_relocatable(ctx):
     for name in ["libc.so", "libm.so"]:
         _rewrite(ctx, "root/{}/sysroot/usr/lib64/{}".format(_GCC_TARGET, name), _without_folders)
 
+    # The assembler and the linker are links. Copied to a remote worker, they look beside the copy.
+    for folder in [_GCC_TARGET, "libexec/gcc/" + _GCC_TARGET]:
+        ctx.symlink("root/lib/libzstd.so.1", "root/{}/lib/libzstd.so.1".format(folder))
+
 def _add_tensorrt_front(ctx):
     """NVIDIA ships the package that users import as source only. It re-exports the bindings."""
     for folder in ctx.path("root").readdir(watch = "no"):

@@ -42,6 +42,8 @@ def run_driver(ctx, command, request, inputs, outputs, mnemonic, packages = [], 
         arguments = ["-s", "-B", "-m", "tools.rules.driver", command, arguments],
         env = {
             "LC_ALL": "C.UTF-8",
+            # NVIDIA's programs need a libgcc and a libstdc++. The pinned Python has both.
+            "LD_LIBRARY_PATH": ctx.file._python.dirname.removesuffix("bin") + "lib",
             "PWD": "/proc/self/cwd",
             "PYTHONHASHSEED": "0",
             "PYTHONPATH": ":".join(path),

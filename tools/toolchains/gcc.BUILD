@@ -16,6 +16,7 @@ filegroup(
             "root/lib/gcc/**",
             "root/libexec/**",
             "root/" + _TARGET + "/bin/*",
+            "root/" + _TARGET + "/lib/*.so*",
             "root/" + _TARGET + "/sysroot/lib64/*",
             "root/" + _TARGET + "/sysroot/usr/include/**",
             "root/" + _TARGET + "/sysroot/usr/lib/*",
