@@ -52,7 +52,7 @@ def test_includes_defines_further_sources_and_intermediates(tmp_path, compiler):
     assert {".ptx", ".cubin"} <= {each.suffix for each in (tmp_path / "kept").iterdir()}
     zeros = np.zeros(1, np.float32)
     fill = loaded(tmp_path / "k.so")
-    assert_same(fill(zeros, out=DeviceArray.from_numpy(zeros)).numpy(), zeros + 123.5 + 18)
+    assert_same(fill(zeros, out=DeviceArray.from_numpy(zeros)), zeros + 123.5 + 18)
 
 
 @both
@@ -70,6 +70,25 @@ def test_the_bytes_depend_on_neither_the_threads_nor_the_folder(tmp_path, compil
         made.append((folder / "k.so").read_bytes())
     assert made[0] == made[1]
     assert "sm_80, sm_90a, compute_80\n" in command("inspect", folder / "k.so").stdout
+
+
+@both
+def test_the_kernel_is_found_among_namespaces_attributes_and_instances(compiler):
+    text = """namespace outer { struct S { int f() { return 1; } }; namespace { namespace a::b {
+        constexpr int twice(int x) { return 2 * x; }
+        template <class T>
+        __global__ void __launch_bounds__(twice(16)) _size(const T* __restrict__ x, T* y) {
+          y[0] = x[0] * sizeof(T);
+        }
+        } } }
+        void* other = (void*)outer::a::b::_size<short>;"""
+    if compiler == "nvrtc":  # which has no host variables
+        text = text.rpartition("\n")[0]
+    signature = "x: T[1] -> y: T[1] where T in (int32, int64)"
+    launch = {"signature": signature, "grid": 1, "block": 1, "architectures": own_architecture()}
+    size = loaded(from_cuda(text=text, compiler=compiler, **launch))
+    for dtype in (np.int32, np.int64):
+        assert size(np.array([3], dtype)).tolist() == [3 * dtype().nbytes]
 
 
 def test_a_toolkit_of_the_users_own(tmp_path):
@@ -142,6 +161,7 @@ def test_the_parameters_must_fit_the_signature(compiler, signature, cause):
         ({"signature": "x: T[N] -> y: T[N]"}, "where T in"),
         ({"signature": "x: fp32[N], s: str -> y: fp32[N]"}, "scalars are int, float or bool"),
         ({"kernel": "axpy); int x = (1"}, "is no kernel's name"),
+        ({"kernel": "saxpy"}, r'^saxpy in .*: identifier "saxpy" is undefined; name one[^\n]*$'),
         ({"function": "a-b"}, "must be a letter"),
         ({"defines": ["A=1\n#error"]}, "is no macro"),
         ({"architectures": "hopper"}, "is no GPU architecture"),

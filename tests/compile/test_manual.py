@@ -21,7 +21,7 @@ def _runs(page):
     return any(each.language == "python" or "\ntrtmc " in f"\n{each.text}" for each in blocks)
 
 
-@pytest.mark.parametrize("page", filter(_runs, manual.PAGES), ids=lambda page: page.name)
+@pytest.mark.parametrize("page", list(filter(_runs, manual.PAGES)), ids=lambda page: page.name)
 def test_a_page(page, tmp_path):
     need_builder()
     examples = [*ROOT.glob("examples/identity_copy_kernel.*"), *SIX_WAYS.glob("axpy*")]

@@ -3,6 +3,7 @@
 import dataclasses
 import io
 import os
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,7 +16,7 @@ from trtmc.compile.options import CudaOptions
 from trtmc.compile.plain_source import mismatch_in
 from trtmc.compile.sources import Headers, Source, reach_headers
 from trtmc.compile.toolchain import Toolchain, cutlass_includes, installed_versions, report
-from trtmc.errors import SignatureError
+from trtmc.errors import CompileError, SignatureError
 from trtmc.files import atomic_write
 from trtmc.packaged import tvm_ffi_folder
 
@@ -105,8 +106,8 @@ class CudaBuild:
         unit, keep, name = [*sources, *epilogue], self.keep is not None, sources[0].name
 
         def make() -> Files:
+            own = _for_cutlass(options) if cutlass else options
             if uses_nvcc:
-                own = _for_cutlass(options) if cutlass else options
                 files, log = nvcc.compile_unit(unit, own, self.toolchain, self.threads, keep=keep)
             else:
                 files, log = nvrtc.compile_unit(
@@ -119,7 +120,7 @@ class CudaBuild:
             report(bool(files), log, f"{'nvcc' if uses_nvcc else 'NVRTC'} could not compile {name}")
             assert files is not None
             if kernel and uses_nvcc:
-                files["symbol"] = find_symbol(files["code"], kernel, name).encode()
+                files["symbol"] = self._symbol(files["code"], kernel, unit, own)
             return files
 
         def settings() -> object:
@@ -127,6 +128,18 @@ class CudaBuild:
 
         files = self._cached(sources, settings, make, label)
         return files["code"], files.get("symbol", b"").decode()
+
+    def _symbol(self, code: bytes, kernel: str, unit: list[Source], options: CudaOptions) -> bytes:
+        try:
+            return find_symbol(code, kernel, unit[0].name).encode()
+        except CompileError:
+            # Several instances have its name. In PTX, a variable that holds it shows which it is.
+            probe = Source("probe", f"__device__ void* trtmc_probe = (void*)&{kernel};".encode())
+            files, _ = nvcc.compile_unit([*unit, probe], options, self.toolchain, 1, keep=True)
+            ptx = b"".join(data for name, data in (files or {}).items() if name.endswith(".ptx"))
+            if (found := re.search(rb"trtmc_probe = ([\w$]+)", ptx)) and found[1] in code:
+                return found[1]
+            raise
 
     def object_file(self, source: Source, defines: Sequence[str] = ()) -> tuple[bytes, list[str]]:
         """Of a source with host code, and the TVM-FFI functions that it defines."""

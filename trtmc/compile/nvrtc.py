@@ -106,13 +106,9 @@ def compile_unit(
     cuda = wheel_file("include/cuda_fp16.h", "CUDA's runtime, with its headers,").parent
     others = (find_installed(f"{WHEELS}/include/{each}") for each in ("cccl/cuda", "crt"))
     folders: list[str | Path] = [*options.includes, cuda, *(each.parent for each in others if each)]
-    # For its own cache, NVRTC would start the driver.
-    flags = [
-        "--std=c++17",
-        "--frandom-seed=0",
-        "--no-cache",
-        *(f"-I{near(each)}" for each in folders),
-    ]
+    flags = ["--std=c++17", "--frandom-seed=0", "--device-as-default-execution-space"]
+    flags += ["--no-cache"]  # for its own cache, NVRTC would start the driver
+    flags += [f"-I{near(each)}" for each in folders]
     flags += [f"-D{each}" for each in options.defines]
     flags += ["--use_fast_math"] * options.fast_math + list(options.options)
     text, targets = joined(sources), options.architectures or DEFAULT_ARCHITECTURES

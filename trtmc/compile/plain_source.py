@@ -31,6 +31,7 @@ _KINDS = {
     "float": ("kFloat", "a float or a double"),
 }
 _MARK = "trtmc: "
+_LAUNCH = "the launch of the kernel"
 
 
 def kernel_expression(sources: Sequence[Source], kernel: str | None, types: Types) -> str:
@@ -49,9 +50,11 @@ def kernel_expression(sources: Sequence[Source], kernel: str | None, types: Type
         raise CompileError(
             f"{kernel!r} is no kernel's name; write one like scale or ns::scale<T, 4>"
         )
-    if "<" not in kernel and declared.get(kernel.rpartition("::")[2]):
-        kernel += f"<{', '.join(types)}>"
     name, bracket, arguments = kernel.partition("<")
+    inside = [each for each in declared if each.endswith(f"::{name}")]
+    name = inside[0] if name not in declared and len(inside) == 1 else name
+    if not bracket and declared.get(name):
+        bracket, arguments = "<", f"{', '.join(types)}>"
     own = {variable: _TYPES.get(dtype.name, _BYTES)[0] for variable, dtype in types.items()}
     return name + bracket + re.sub(r"\w+", lambda word: own.get(word[0], word[0]), arguments)
 
@@ -90,11 +93,14 @@ def epilogue(expression: str, planner: Planner, types: Types) -> list[Source]:
             lines.append(f'static_assert(!({count}) || {condition}, "{_MARK}{message}");')
     checks = Path(__file__).with_name("parameter_checks.cuh").read_bytes()
     text = "\n".join([*lines, "}"]).encode()
-    return [Source("trtmc's checks", checks), Source("the kernel's launch", text)]
+    return [Source("trtmc's checks", checks), Source(_LAUNCH, text)]
 
 
 def mismatch_in(log: str) -> str | None:
-    """The first of the checks that failed, if nothing else did."""
-    errors = re.findall(r"\): (?:catastrophic )?error: (.*)", log)
-    found = errors and re.match(f'static assertion failed with "{_MARK}(.*)"', errors[0])
-    return found[1].replace("\\'", "'") if found else None
+    """The cause, if the first error lies in the epilogue and not in the user's source."""
+    first = re.search(r"^(.*)\(\d+\): (?:catastrophic )?error: (.*)", log, re.MULTILINE)
+    if not first or first[1] != _LAUNCH:
+        return None
+    if failed := re.match(f'static assertion failed with "{_MARK}(.*)"', first[2]):
+        return failed[1].replace("\\'", "'")
+    return f"{first[2]}; name one __global__ function, with its template's arguments"

@@ -44,7 +44,7 @@ def _run_worker(worker: str, script: Path, request: Any, targets: Sequence[Archi
         result = subprocess.run(
             [sys.executable, "-B", "-m", f"trtmc.compile.{worker}", str(folder)],
             input=json.dumps(order),
-            env=os.environ | environment,
+            env={"TRITON_DEFAULT_FP_FUSION": "1"} | os.environ | environment,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             errors="replace",

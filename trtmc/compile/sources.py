@@ -56,18 +56,31 @@ def joined(sources: Iterable[Source]) -> bytes:
     return b"".join(b'#line 1 "%s"\n%s\n\n' % (quoted(each.name), each.text) for each in sources)
 
 
+def _declared_name(declaration: str) -> str | None:
+    """The first name before a parenthesis, past attributes such as __launch_bounds__(f(1))."""
+    depth = 0
+    for token in re.finditer(r"(?:\b(?!__)(\w+)\s*)?\(|\)", declaration):
+        if token[1] and depth == 0:
+            return token[1]
+        depth += -1 if token[0] == ")" else 1
+    return None
+
+
 def declared_kernels(sources: Iterable[Source]) -> dict[str, bool]:
-    """Each `__global__` function's name, and whether it is a template."""
+    """Each `__global__` function's name with its namespaces, and whether it is a template."""
     kernels = {}
     for source in sources:
-        for statement in re.split(r"[;{}]", source.code):
+        scopes: list[str] = []
+        for statement, end in re.findall(r"([^;{}]*)([;{}]|\Z)", source.code):
             before, marked, after = statement.partition("__global__")
-            depth = 0
-            for token in re.finditer(r"(?:\b([A-Za-z]\w*)\s*)?\(|\)", after if marked else ""):
-                if token[1] and depth == 0:
-                    kernels[token[1]] = bool(re.search(r"\btemplate\s*<", before))
-                    break
-                depth += -1 if token[0] == ")" else 1
+            if marked and (name := _declared_name(after)):
+                is_template = bool(re.search(r"\btemplate\s*<", before))
+                kernels["".join(scopes) + name] = is_template
+            if end == "{":
+                space = re.search(r"\bnamespace\s+([\w:]+)\s*$", statement)
+                scopes.append(f"{space[1]}::" if space else "")
+            elif end == "}":
+                scopes = scopes[:-1]
     return kernels
 
 
