@@ -1,7 +1,8 @@
-// A layer outside any engine, for trtmc's Python package. These functions are not public.
+// Layers that are in no engine, for trtmc's Python package. These functions are not public.
 #include <algorithm>
 #include <memory>
 
+#include "plugin/core/drafts.h"
 #include "plugin/core/error.h"
 #include "plugin/core/layer.h"
 #include "trtmc/byok.h"
@@ -42,6 +43,10 @@ TRTMC_API int trtmc_layer_run(const Layer* layer, const trtmc::Tensor* inputs,
   return !quietly(layer->kernel_name(), [&] {
     layer->run({inputs, outputs, workspace, stream}, trtmc::Phase::kRuntime);
   });
+}
+
+TRTMC_API int trtmc_draft_revise(const char* kernel_name, int64_t draft, const char* shape_spec) {
+  return !quietly(kernel_name, [&] { trtmc::revise_draft(draft, shape_spec); });
 }
 
 }  // extern "C"

@@ -9,6 +9,7 @@ from trtmc.dtypes import FLOAT16, FLOAT32, find_dtype
 from trtmc.files import PathLike
 
 if TYPE_CHECKING:
+    from trtmc.autotune import Tuner
     from trtmc.kernel import Kernel
 
 BACKENDS = ("trt", "trt_rtx")
@@ -22,6 +23,11 @@ _ONLY_FOR_CHECKPOINTS = ("max_sequence_length", "max_batch_size")
 def check_optimization_level(level: object) -> None:
     if level is not None and (type(level) is not int or level not in range(6)):
         raise ValueError(f"optimization_level is {level!r}; use 0 to 5")
+
+
+def check_tuner(tuner: object) -> None:
+    if tuner is not None and not hasattr(tuner, "apply"):
+        raise TypeError(f"tuner must be a trtmc.autotune.Tuner, not {tuner!r}")
 
 
 @dataclass(frozen=True)
@@ -45,6 +51,7 @@ class BuildRequest:
     opt_shapes: str | Mapping[str, Sequence[int]] | None = None
     max_shapes: str | Mapping[str, Sequence[int]] | None = None
     kernels: Sequence["Kernel"] = ()
+    tuner: "Tuner | None" = None
 
     def __post_init__(self) -> None:
         for name in ("model_dir", "output_path"):
@@ -56,6 +63,7 @@ class BuildRequest:
             raise ValueError(f"backend is {self.backend!r}; use {' or '.join(BACKENDS)}")
         if self.graph_transform is not None and not callable(self.graph_transform):
             raise ValueError("graph_transform must be a function of (network, engine_index)")
+        check_tuner(self.tuner)
         check_optimization_level(self.optimization_level)
         length = 1 if self.max_sequence_length is None else self.max_sequence_length
         for name, size in zip(_ONLY_FOR_CHECKPOINTS, (length, self.max_batch_size), strict=True):

@@ -10,6 +10,7 @@ from typing import Any
 from trtmc import device
 from trtmc.build_request import INFERENCE, PRECISIONS, TEXT_GENERATION, BuildRequest, names_onnx
 from trtmc.bundle import DecoderFacts, EngineFacts, KernelLayer, Manifest, write_bundle
+from trtmc.dispatch import table_lines
 from trtmc.dtypes import FLOAT16, FLOAT32, DType, parse_dtype
 from trtmc.engine_builder import EngineBuilder
 from trtmc.errors import GraphError, TrtmcError
@@ -115,6 +116,7 @@ def _engine_facts(network: Any, file: str) -> EngineFacts:
             kernel,
             index.nodes[i].layer.name,
             [index.nodes[each].layer.name for each in replaced.get(i, ())],
+            table_lines(notes.drafts[i].call.table) if i in notes.drafts else [],
         )
         for i, kernel in kernels.items()
         if index.nodes[i] in live
@@ -148,6 +150,8 @@ def build(request: BuildRequest) -> None:
     for index, builder in enumerate(model.networks):
         network, tensorrt = builder.network, tensorrt_of(builder.network)
         _transform(request, network, index)
+        if request.tuner is not None:
+            request.tuner.apply(network)
         engines.append(_engine_facts(network, f"engine_{index}.plan"))
         if request.verify:
             _verify(network, engines[-1], verified, request.optimization_level)

@@ -28,6 +28,7 @@ class KernelLayer:
     kernel: str
     layer: str
     replaces: list[str]
+    table: list[str] = dataclasses.field(default_factory=list)  # a line for each row
 
 
 @dataclass(frozen=True)

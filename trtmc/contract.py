@@ -6,10 +6,11 @@ from typing import Any
 
 from trtmc.carriers import Carrier
 from trtmc.dtypes import INT32
-from trtmc.signature.call import Call, CallTensor, ScalarArgument, TensorArgument
+from trtmc.signature.call import Call, CallTensor, ScalarArgument, Table, TensorArgument
 from trtmc.signature.expressions import Axis, Expr, substitute, to_json
 
-VERSION = 1
+# A contract with no table stays at version 1, which older plugins read too.
+VERSION, TABLE_VERSION = 1, 2
 
 Carriers = Sequence[Carrier | None]
 
@@ -65,6 +66,39 @@ class _Writer:
             entry |= {"dtype": tensor.dtype.name, "dims": list(map(self.expression, argument.dims))}
         return entry | ({"object": True} if argument.as_object else {})
 
+    def config(self) -> dict[str, Any]:
+        checks = [
+            {
+                "actual": self.expression(check.actual),
+                "expected": self.expression(check.expected),
+                "subject": check.subject,
+                "reason": check.reason,
+            }
+            for check in self.call.checks
+        ]
+        return {
+            "checks": [check for check in checks if check["actual"] != check["expected"]],
+            "workspace_bytes": self.expression(self.call.allocates),
+            "arguments": list(map(self.argument, self.call.arguments)),
+        }
+
+    def table(self, table: Table) -> dict[str, Any]:
+        carriers = self.carriers["input"], self.carriers["output"]
+        return {
+            "sizes": [{"name": name, "value": self.expression(size)} for name, size in table.sizes],
+            "configs": [
+                {"name": each.name, "variant": each.variant}
+                | _Writer(each.call, self.ranks, *carriers).config()
+                for each in table.configs
+            ],
+            "rows": [
+                {"config": row.config}
+                | ({"ranges": row.ranges} if row.ranges else {})
+                | ({} if row.when == 1 else {"when": self.expression(row.when)})
+                for row in table.rows
+            ],
+        }
+
 
 def shape_spec(
     call: Call,
@@ -76,17 +110,8 @@ def shape_spec(
     inputs = inputs or [None] * len(call.inputs)
     outputs = outputs or [None] * len(call.outputs)
     writer = _Writer(call, ranks, inputs, outputs)
-    checks = [
-        {
-            "actual": writer.expression(check.actual),
-            "expected": writer.expression(check.expected),
-            "subject": check.subject,
-            "reason": check.reason,
-        }
-        for check in call.checks
-    ]
     spec = {
-        "version": VERSION,
+        "version": TABLE_VERSION if call.table else VERSION,
         "num_inputs": len(inputs),
         "num_outputs": len(outputs),
         "inputs": [
@@ -94,8 +119,6 @@ def shape_spec(
             for tensor, carrier in zip(call.inputs, inputs, strict=True)
         ],
         "outputs": list(map(writer.output, call.outputs, outputs)),
-        "checks": [check for check in checks if check["actual"] != check["expected"]],
-        "workspace_bytes": writer.expression(call.allocates),
-        "arguments": list(map(writer.argument, call.arguments)),
     }
+    spec |= {"table": writer.table(call.table)} if call.table else writer.config()
     return json.dumps(spec, separators=(",", ":"), ensure_ascii=False)

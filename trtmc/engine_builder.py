@@ -1,17 +1,21 @@
 """A network and its configuration, made the same way on every TensorRT."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from trtmc.build_request import check_optimization_level
+from trtmc.build_request import check_optimization_level, check_tuner
+from trtmc.dispatch import is_untuned
 from trtmc.dtypes import UINT8
 from trtmc.engine_edges import Edges
-from trtmc.kernel_layer import cast_operand, copy_shared_inputs
+from trtmc.kernel_layer import cast_operand, copy_shared_inputs, mention_default
 from trtmc.network_index import NetworkIndex, network_inputs, network_outputs
 from trtmc.network_notes import notes_of
 from trtmc.operands import add_input, operand_of
 from trtmc.profiles import ShapeRange, checked_profile
 from trtmc.tensorrt_adapter import load_tensorrt
+
+if TYPE_CHECKING:
+    from trtmc.autotune import Tuner
 
 
 class EngineBuilder:
@@ -26,12 +30,15 @@ class EngineBuilder:
         backend: str | None = None,
         optimization_level: int | None = None,
         verbose: bool = False,
+        tuner: "Tuner | None" = None,
     ) -> None:
         check_optimization_level(optimization_level)
+        check_tuner(tuner)
         self._tensorrt = load_tensorrt(backend)
-        self._verbose = verbose
+        self._verbose, self._tuner = verbose, tuner
         self.trt: Any = self._tensorrt.module
         self.network: Any = self._tensorrt.create_network()
+        notes_of(self.network).has_builder = True
         self.config: Any = self._tensorrt.create_config()
         if optimization_level is not None:
             self.config.builder_optimization_level = optimization_level
@@ -65,6 +72,11 @@ class EngineBuilder:
         tensorrt, network = self._tensorrt, self.network
         if not self.config.num_optimization_profiles:
             checked_profile(network, {})
+        if self._tuner is not None:
+            self._tuner.apply(network)
+        for draft in notes_of(network).drafts.values():
+            if is_untuned(draft.call):
+                mention_default(draft.call.origin[0].name)
         if tensorrt.has_aliasing:
             copy_shared_inputs(NetworkIndex(network))
         names = [each.name for each in (*network_inputs(network), *network_outputs(network))]

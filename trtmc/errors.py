@@ -25,6 +25,10 @@ class VerificationError(TrtmcError):
     """A kernel does not do what the layers that it replaces do."""
 
 
+class TuningError(TrtmcError):
+    """A kernel cannot be tuned, or its tuning cache is damaged."""
+
+
 class SignatureError(TrtmcError, ValueError):
     """A signature is malformed, or a kernel's arguments do not fit it."""
 

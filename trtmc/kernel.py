@@ -1,27 +1,39 @@
 """A kernel with a signature: the one object that goes into networks, and can be called."""
 
 import contextlib
+import dataclasses
 import functools
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from trtmc import device
 from trtmc.compile.module import Module, library_of, load_module
 from trtmc.direct_call import run_call, standalone_layer
+from trtmc.dispatch import UNSET, Choice, Usage, is_untuned
 from trtmc.errors import KernelError, SignatureError
 from trtmc.files import PathLike
 from trtmc.frameworks import Framework
-from trtmc.kernel_layer import add_call
+from trtmc.kernel_layer import add_call, mention_default
 from trtmc.operands import Operand, operand_of
 from trtmc.plugin import load_plugin
 from trtmc.signature.binding import bind, name_arguments
 from trtmc.signature.call import Call, TensorType
 from trtmc.signature.model import Signature
 from trtmc.signature.parser import parse_signature
+from trtmc.signature.search import Search, checked_search
 from trtmc.tensorrt_adapter import register_everywhere
+
+
+@dataclass(frozen=True, eq=False)
+class Tuned:
+    """What a tuner knew of a kernel. It compares by identity, which a direct call can afford."""
+
+    choices: Sequence[Choice] = ()
 
 
 @dataclass(frozen=True)
@@ -32,6 +44,8 @@ class Kernel:
     library: Path
     function: str
     signature: str
+    search: Search | None = field(default=None, repr=False)
+    _tuned: Tuned = field(default=Tuned(), repr=False)
 
     def add_to(self, network: Any, /, *arguments: Any, **keywords: Any) -> Any:
         """Adds a layer that calls the kernel. Returns its output, or a tuple of several."""
@@ -79,8 +93,17 @@ def _naming(kernel: Kernel) -> Iterator[None]:
 @functools.lru_cache(maxsize=1024)
 def _prepared(kernel: Kernel, arguments: tuple[tuple[str, Any], ...]) -> tuple[Call, Any]:
     named = dict(arguments)
-    call = bind(signature_of(kernel), named)
+    call = _bound(kernel, named)
+    if is_untuned(call):
+        mention_default(kernel.name)
     return call, standalone_layer(kernel.name, call, [named[each.name] for each in call.inputs])
+
+
+def _bound(kernel: Kernel, named: Mapping[str, Any]) -> Call:
+    if kernel.search is None:
+        return bind(signature_of(kernel), named)
+    usage = Usage(signature_of(kernel), kernel.search, named)
+    return dataclasses.replace(usage.tabled(kernel._tuned.choices), origin=(kernel, usage))
 
 
 def signature_of(kernel: Kernel) -> Signature:
@@ -90,8 +113,22 @@ def signature_of(kernel: Kernel) -> Signature:
 def named_arguments(
     kernel: Kernel, arguments: Sequence[Any], keywords: Mapping[str, Any]
 ) -> dict[str, Any]:
+    """A part of the kernel's search is UNSET, unless the caller fixes it."""
+    signature, search = signature_of(kernel), kernel.search
     with _naming(kernel):
-        return name_arguments(signature_of(kernel), arguments, keywords)
+        if search is None:
+            return name_arguments(signature, arguments, keywords)
+        keywords = {name: value for name, value in keywords.items() if value is not UNSET}
+        given = (
+            dict(zip((p.name for p in signature.parameters), arguments, strict=False)) | keywords
+        )
+        parts = {name: given.get(name, UNSET) for name in search.names}
+        for name, values in search.parts:
+            if name in given and (np.ndim(parts[name]) or parts[name] not in values):
+                raise SignatureError(f"{name} is {parts[name]!r}, but its candidates are {values}")
+        filled = {name: value for name, value in search.configs[0].items() if name not in given}
+        passed = {n: v for n, v in (filled | keywords).items() if n not in search.compiled}
+        return name_arguments(signature, arguments, passed) | parts
 
 
 def input_names(kernel: Kernel, named: Mapping[str, Any]) -> list[str]:
@@ -102,7 +139,7 @@ def call_of(kernel: Kernel, named: Mapping[str, Any]) -> Call:
     """`named` has an Operand or a TensorType for each tensor."""
     types = {name: each.type if isinstance(each, Operand) else each for name, each in named.items()}
     with _naming(kernel):
-        return bind(signature_of(kernel), types)
+        return _bound(kernel, types)
 
 
 def load_kernel(
@@ -111,11 +148,13 @@ def load_kernel(
     *,
     name: str | None = None,
     signature: str | None = None,
+    search: Search | None = None,
 ) -> Kernel:
     """Loads a function of a kernel library or a module, by default its only one, or `run`.
 
     Engines know it by `name`: by default the file's, followed by the function's unless that is
-    `run`. A library that carries no signature for the function needs one here.
+    `run`. A library that carries no signature for the function needs one here. `search` is
+    one over its scalars, for a library that carries none.
     """
     module = library if isinstance(library, Module) else load_module(library)
     path, signatures = library_of(module), module.signatures
@@ -132,7 +171,12 @@ def load_kernel(
     if name is None:
         stem = re.sub(r"[^A-Za-z0-9_.@-]", "_", path.stem)
         name = stem if function == "run" or function == stem else f"{stem}.{function}"
-    kernel = Kernel(name, path, function, parse_signature(text).text)
+    carried = module._searches.get(function)
+    if search is not None and carried is not None and carried.compiled:
+        raise ValueError(f"{path} has variants that are compiled for its own search; give none")
+    search = carried if search is None else checked_search(search)
+    parsed = parse_signature(text)
+    kernel = Kernel(name, path, function, parsed.text, search and search.fitted(parsed))
     load_plugin().load_kernel(path, function, name)
     register_everywhere(load_plugin())
     return kernel

@@ -1,5 +1,7 @@
 """Adds the layer for a call, and the layers that bring its tensors to types that a plugin takes."""
 
+import functools
+import itertools
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,12 +10,14 @@ import numpy as np
 from trtmc import dtypes
 from trtmc.carriers import Carrier
 from trtmc.contract import shape_spec
+from trtmc.dispatch import is_untuned
 from trtmc.dtypes import DType
 from trtmc.network_index import NetworkIndex
-from trtmc.network_notes import Place, look_up, notes_of
+from trtmc.network_notes import Draft, Place, look_up, notes_of
 from trtmc.onnx_graft import PluginLayer
 from trtmc.operands import CAST_BY_VALUE, Operand, constant_operand, operand_of
 from trtmc.plugin import load_plugin
+from trtmc.progress import say
 from trtmc.signature.call import Call, CallTensor, TensorType
 from trtmc.signature.specs import call_from_specs
 from trtmc.tensorrt_adapter import tensorrt_of
@@ -22,6 +26,13 @@ Use = tuple[Call, Sequence[Operand]]
 
 # The plugin has these kernels built in.
 BUILT_IN_KERNELS = _PACK, _UNPACK, _COPY = "trtmc.pack_bytes", "trtmc.unpack_bytes", "trtmc.copy"
+
+_draft_numbers = itertools.count()
+
+
+@functools.cache
+def mention_default(kernel_name: str) -> None:
+    say(f"{kernel_name} runs its default config wherever it is not tuned; see trtmc tune")
 
 
 def check_call(network: Any, kernel_name: str, call: Call, operands: Sequence[Operand]) -> None:
@@ -53,9 +64,17 @@ def add_calls(
         check_call(network, kernel_name, call, operands)
     tensorrt_of(network).register(load_plugin())
     ready = [(call, [_to_plugin(network, each) for each in operands]) for call, operands in uses]
+    added, notes = _add_layers(network, kernel_name, ready), notes_of(network)
+    for (index, _), (call, operands) in zip(added, uses, strict=True):
+        if call.table:
+            pairs = zip(call.inputs, operands, strict=True)
+            constants = {own.name: o.value for own, o in pairs if isinstance(o.value, np.ndarray)}
+            notes.drafts[index].constants.update(constants)
+            if is_untuned(call) and not notes.has_builder:
+                mention_default(kernel_name)
     return [
         (index, [_from_plugin(network, each, Place(index, i)) for i, each in enumerate(outputs)])
-        for index, outputs in _add_layers(network, kernel_name, ready)
+        for index, outputs in added
     ]
 
 
@@ -102,16 +121,23 @@ def output_carrier(network: Any, output: CallTensor, operands: Sequence[Operand]
 
 def _plugin_layer(
     network: Any, kernel_name: str, call: Call, operands: Sequence[Operand]
-) -> PluginLayer:
+) -> tuple[PluginLayer, Draft | None]:
     carriers = [output_carrier(network, output, operands) for output in call.outputs]
     ranks = [len(each.type.shape) for each in operands]
-    spec = shape_spec(call, ranks, [each.carrier for each in operands], carriers)
+    spec_of = functools.partial(
+        shape_spec, ranks=ranks, inputs=[each.carrier for each in operands], outputs=carriers
+    )
+    spec, draft = spec_of(call), None
     load_plugin().check_layer(kernel_name, spec)
+    if call.table:
+        draft = Draft(next(_draft_numbers), call, spec_of, {})
+        spec = f"draft {draft.number}\n{spec}"
     inputs = [
         (each.value, each.carrier.carrying_type(each.type) if each.carrier else each.type)
         for each in operands
     ]
-    return PluginLayer({"kernel_name": kernel_name, "shape_spec": spec}, inputs, len(call.outputs))
+    fields = {"kernel_name": kernel_name, "shape_spec": spec}
+    return PluginLayer(fields, inputs, len(call.outputs)), draft
 
 
 def _add_layers(
@@ -120,9 +146,10 @@ def _add_layers(
     notes = notes_of(network)
     wanted = [_plugin_layer(network, kernel_name, *each) for each in uses]
     added = []
-    for index, (call, operands) in zip(
-        tensorrt_of(network).add_plugins(network, wanted), uses, strict=True
-    ):
+    indices = tensorrt_of(network).add_plugins(network, [each for each, _ in wanted])
+    for index, (_, draft), (call, operands) in zip(indices, wanted, uses, strict=True):
+        if draft:
+            notes.drafts[index] = draft
         layer = network.get_layer(index)
         layer.name = f"{kernel_name}/{index}"
         notes.kernel_layers[index] = kernel_name

@@ -1,6 +1,7 @@
 """What trtmc remembers about a network, for as long as the network lives."""
 
 import weakref
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -21,6 +22,16 @@ class Place:
 
 
 @dataclass
+class Draft:
+    """A layer whose table a tuner can still revise. plugin/core/drafts.h says how."""
+
+    number: int
+    call: Any
+    spec_of: Callable[[Any], str]  # a call's contract, with this layer's carriers
+    constants: dict[str, Any]  # the inputs that were given as arrays
+
+
+@dataclass
 class NetworkNotes:
     """It holds no layer and no tensor, since each of those keeps its network alive."""
 
@@ -36,6 +47,10 @@ class NetworkNotes:
     updates: dict[Place, int] = field(default_factory=dict)
     # The ranges of shapes that EngineBuilder was given.
     profiles: list[dict[str, Any]] = field(default_factory=list)
+    # By the index of the layer.
+    drafts: dict[int, Draft] = field(default_factory=dict)
+    # Whether an EngineBuilder made it, and so will look at its drafts.
+    has_builder: bool = False
     # trtmc.graph's record of each replacement.
     swaps: list[Any] = field(default_factory=list)
 

@@ -62,6 +62,11 @@ class Plugin:
         """Raises now what TensorRT would only log when it builds."""
         self.create_layer(kernel_name, shape_spec)
 
+    def revise_draft(self, kernel_name: str, number: int, shape_spec: str) -> None:
+        revise = self.library.trtmc_draft_revise
+        if revise(kernel_name.encode(), ctypes.c_int64(number), shape_spec.encode()) != 0:
+            raise KernelError(self.take_error())
+
     def load_kernel(self, library: Path, function: str, kernel_name: str) -> None:
         check_kernel_name(kernel_name)
         if not isinstance(function, str) or not function or "\0" in function:

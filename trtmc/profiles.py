@@ -1,7 +1,7 @@
 """The ranges of a network's dynamic shapes."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, TypeVar
 
 from trtmc.network_index import network_inputs
 from trtmc.operands import operand_of
@@ -9,6 +9,7 @@ from trtmc.signature.scalars import is_integer
 
 Shape = Sequence[int]
 ShapeRange = Sequence[Shape]  # the least, the usual and the greatest
+_Result = TypeVar("_Result")
 _SIZES = range(2**31)
 
 
@@ -52,3 +53,20 @@ def checked_profile(
         carry = operand.carrier.carrying_shape if operand.carrier else tuple
         ranges.append((tensor, [carry(shape) for shape in sizes]))
     return ranges
+
+
+def each_profile_shape(
+    network: Any, profile: Mapping[str, ShapeRange], look: Callable[[], _Result]
+) -> list[_Result]:
+    """What `look` finds while the inputs have their least, their usual and their greatest shape."""
+    ranges = [each for each in checked_profile(network, profile) if not each[0].is_shape_tensor]
+    declared, found = [tuple(tensor.shape) for tensor, _ in ranges], []
+    try:
+        for point in range(3):
+            for tensor, sizes in ranges:
+                tensor.shape = sizes[point]
+            found.append(look())
+    finally:
+        for (tensor, _), shape in zip(ranges, declared, strict=True):
+            tensor.shape = shape
+    return found

@@ -29,13 +29,13 @@ TVMFFIAny pointer(int32_t type_index, const void* value) {
 
 }  // namespace
 
-CallFrame::CallFrame(const Contract& contract, const Invocation& invocation, DLDevice device)
+CallFrame::CallFrame(const Config& config, const Invocation& invocation, DLDevice device)
     : invocation_(invocation), free_workspace_(static_cast<char*>(invocation.workspace)) {
   thread_local Pools thread_pools;
   Pools& pools = thread_pools;  // filled by a thread's first call, whichever layer makes it
   int objects = 0, lists = 0;
-  for (size_t i = 0; i < contract.arguments.size(); ++i) {
-    const Argument& argument = contract.arguments[i];
+  for (size_t i = 0; i < config.arguments.size(); ++i) {
+    const Argument& argument = config.arguments[i];
     if (argument.kind == Kind::kConstant) {
       arguments_[i] = argument.constant;
     } else if (argument.kind == Kind::kInteger) {

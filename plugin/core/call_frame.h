@@ -18,7 +18,7 @@ struct Invocation {
 
 class CallFrame {
  public:
-  CallFrame(const Contract& contract, const Invocation& invocation, DLDevice device);
+  CallFrame(const Config& config, const Invocation& invocation, DLDevice device);
   CallFrame(const CallFrame&) = delete;
   CallFrame& operator=(const CallFrame&) = delete;
 

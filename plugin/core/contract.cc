@@ -143,11 +143,18 @@ Argument read_scalar(const Json& json, int num_inputs) {
   return argument;
 }
 
-void read_arguments(const Json& json, Contract& contract) {
-  std::vector<Argument>& arguments = contract.arguments;
+Config read_config(const Json& json, const Contract& contract) {
+  Config config;
+  if (const auto variant = json.find("variant")) config.variant = variant->string();
+  if (const auto checks = json.find("checks")) {
+    for (const Json& check : checks->items(kMaxChecks)) {
+      config.checks.push_back(read_check(check, contract.num_inputs));
+    }
+  }
+  std::vector<Argument>& arguments = config.arguments;
   const ShapeExpr workspace = read_size(json["workspace_bytes"], contract.num_inputs);
   if (const auto listed = json.find("arguments")) {
-    contract.arena_bytes = workspace;
+    config.arena_bytes = workspace;
     for (const Json& item : listed->items(kMaxArguments)) {
       const std::string type = item["type"].string();
       arguments.push_back(type == "input" || type == "output" || type == "workspace"
@@ -177,6 +184,16 @@ void read_arguments(const Json& json, Contract& contract) {
   }
   if (objects > kMaxTensorObjects) json.reject("has over ", kMaxTensorObjects, " tensor objects");
   if (lists > kMaxLists) json.reject("has over ", kMaxLists, " integer lists");
+  return config;
+}
+
+void read_table(const Json& json, Contract& contract) {
+  json.allow_keys({"sizes", "configs", "rows"});
+  for (const Json& config : json["configs"].items(kMaxConfigs)) {
+    config.allow_keys({"name", "variant", "checks", "workspace_bytes", "arguments", "extra_args"});
+    contract.configs.push_back(read_config(config, contract));
+  }
+  contract.table = DispatchTable::parse(json, contract.num_inputs, contract.configs.size());
 }
 
 }  // namespace
@@ -188,8 +205,13 @@ Contract Contract::parse(std::string_view text) {
     version->reject("is ", version->integer(), ", but this plugin reads up to ", kContractVersion,
                     "; upgrade trtmc");
   }
-  json.allow_keys({"version", "num_inputs", "num_outputs", "inputs", "outputs", "checks",
-                   "workspace_bytes", "arguments", "extra_args"});
+  const auto table = json.find("table");
+  if (table) {
+    json.allow_keys({"version", "num_inputs", "num_outputs", "inputs", "outputs", "table"});
+  } else {
+    json.allow_keys({"version", "num_inputs", "num_outputs", "inputs", "outputs", "checks",
+                     "workspace_bytes", "arguments", "extra_args"});
+  }
   Contract contract;
   contract.num_inputs = json["num_inputs"].integer(1, kMaxTensors);
   if (const auto inputs = json.find("inputs")) {
@@ -213,26 +235,29 @@ Contract Contract::parse(std::string_view text) {
   if (json["num_outputs"].integer(1, kMaxTensors) != static_cast<int>(contract.outputs.size())) {
     json["outputs"].reject("must have num_outputs entries");
   }
-  if (const auto checks = json.find("checks")) {
-    for (const Json& check : checks->items(kMaxChecks)) {
-      contract.checks.push_back(read_check(check, contract.num_inputs));
-    }
+  if (table) {
+    read_table(*table, contract);
+  } else {
+    contract.configs.push_back(read_config(json, contract));
   }
-  read_arguments(json, contract);
   return contract;
 }
 
 int64_t Contract::workspace_bound(const Shape* least, const Shape* most) const {
-  int64_t total = 0;
-  const auto add = [&](const ShapeExpr& bytes) {
-    total += std::clamp<int64_t>(bytes.upper_bound(least, most), 0, kMaxWorkspace);
-    if (total >= kMaxWorkspace) fail("its workspace can overflow: the limit is 2^48 bytes");
-  };
-  for (const Argument& argument : arguments) {
-    if (argument.kind == Kind::kWorkspace) add(argument.value);
+  int64_t greatest = 0;
+  for (const Config& config : configs) {
+    int64_t total = 0;
+    const auto add = [&](const ShapeExpr& bytes) {
+      total += std::clamp<int64_t>(bytes.upper_bound(least, most), 0, kMaxWorkspace);
+      if (total >= kMaxWorkspace) fail("its workspace can overflow: the limit is 2^48 bytes");
+    };
+    for (const Argument& argument : config.arguments) {
+      if (argument.kind == Kind::kWorkspace) add(argument.value);
+    }
+    add(config.arena_bytes);
+    greatest = std::max(greatest, total);
   }
-  add(arena_bytes);
-  return total;
+  return greatest;
 }
 
 }  // namespace trtmc

@@ -9,12 +9,14 @@
 #include <string_view>
 #include <vector>
 
+#include "plugin/core/dispatch_table.h"
 #include "plugin/core/shape_expr.h"
 #include "plugin/core/tensor.h"
 
 namespace trtmc {
 
-constexpr int kContractVersion = 1;
+constexpr int kContractVersion = 2;
+constexpr int kMaxConfigs = 1024;
 constexpr int kMaxArguments = 256;
 constexpr int kMaxTensorObjects = 64;
 constexpr int kMaxLists = 16;
@@ -46,17 +48,24 @@ struct Argument {
   TVMFFIAny constant{};
 };
 
+// One way to call the kernel.
+struct Config {
+  std::string variant;  // what follows the bound function's name, in that of the one to call
+  std::vector<Check> checks;
+  std::vector<Argument> arguments;
+  ShapeExpr arena_bytes;  // follows the workspace arguments, for what the kernel allocates
+};
+
 struct Contract {
   int num_inputs = 1;
   std::vector<DLDataType> input_types;  // empty when the contract leaves them to the network
   std::vector<Output> outputs;
-  std::vector<Check> checks;
-  std::vector<Argument> arguments;
-  ShapeExpr arena_bytes;  // follows the workspace arguments, for what the kernel allocates
+  std::vector<Config> configs;
+  DispatchTable table;
 
   static Contract parse(std::string_view text);
 
-  // The bytes that suffice for every shape from `least` to `most`.
+  // The bytes that suffice for every config, at every shape from `least` to `most`.
   int64_t workspace_bound(const Shape* least, const Shape* most) const;
 };
 

@@ -94,14 +94,26 @@ KernelFunction load_function(const std::string& library, const std::string& func
     fail("cannot open the kernel library '", library, "': ", std::strerror(errno));
   }
   const std::string symbol = "__tvm_ffi_" + function;
-  void* entry = dlsym(open_library(path), symbol.c_str());
+  void* handle = open_library(path);
+  void* entry = dlsym(handle, symbol.c_str());
   // tvm-ffi keeps data under the same prefix: a module's context, an embedded cubin.
   if (entry == nullptr || function.rfind("_library_", 0) == 0 ||
       function.rfind("_cubin_", 0) == 0) {
     fail(path, " has no TVM-FFI function '", function, "' (the symbol ", symbol,
          "); check the name, or export it with TVM_FFI_DLL_EXPORT_TYPED_FUNC");
   }
-  return {path, function, reinterpret_cast<TVMFFISafeCallType>(entry)};
+  return {path, function, reinterpret_cast<TVMFFISafeCallType>(entry), handle};
+}
+
+TVMFFISafeCallType KernelFunction::variant(const std::string& suffix) const {
+  if (suffix.empty()) return entry;
+  void* found = handle ? dlsym(handle, ("__tvm_ffi_" + name + suffix).c_str()) : nullptr;
+  if (found == nullptr) {
+    fail(library, " has no function '", name, suffix,
+         "', which the engine's table of configs "
+         "calls; name the library that it was tuned with, or build the engine again");
+  }
+  return reinterpret_cast<TVMFFISafeCallType>(found);
 }
 
 }  // namespace trtmc

@@ -2,6 +2,7 @@
 
 #include <map>
 #include <mutex>
+#include <optional>
 
 #include "plugin/core/error.h"
 
@@ -13,41 +14,55 @@ constexpr char kNameCharacters[] =
     "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_.@-";
 
 struct Binding {
-  KernelSlot slot{nullptr};
-  KernelFunction function;
+  std::optional<KernelFunction> function;
+  std::map<std::string, std::weak_ptr<KernelSlot>> slots;  // by variant
 };
 
 std::mutex mutex;
 
 Binding& binding_of(const std::string& name) {
-  if (name.empty() || name.size() > kMaxNameLength ||
-      name.find_first_not_of(kNameCharacters) != std::string::npos) {
-    fail("'", name.substr(0, kMaxNameLength), "' is no kernel name; use 1 to ", kMaxNameLength,
-         " letters, digits and any of _ . @ -");
-  }
+  check_kernel_name(name);
   // Never destroyed: engines may outlive static destructors.
   static auto& bindings = *new std::map<std::string, Binding>;
-  const std::lock_guard lock(mutex);
   return bindings[name];
 }
 
 }  // namespace
 
-const KernelSlot& kernel_slot(const std::string& kernel_name) {
-  return binding_of(kernel_name).slot;
+void check_kernel_name(const std::string& name) {
+  if (name.empty() || name.size() > kMaxNameLength ||
+      name.find_first_not_of(kNameCharacters) != std::string::npos) {
+    fail("'", name.substr(0, kMaxNameLength), "' is no kernel name; use 1 to ", kMaxNameLength,
+         " letters, digits and any of _ . @ -");
+  }
+}
+
+std::shared_ptr<const KernelSlot> kernel_slot(const std::string& kernel_name,
+                                              const std::string& variant) {
+  const std::lock_guard lock(mutex);
+  Binding& binding = binding_of(kernel_name);
+  std::shared_ptr<KernelSlot> slot = binding.slots[variant].lock();
+  if (slot == nullptr) {
+    slot = std::make_shared<KernelSlot>(binding.function ? binding.function->variant(variant)
+                                                         : nullptr);
+    binding.slots[variant] = slot;
+  }
+  return slot;
 }
 
 void bind_function(const KernelFunction& loaded, const std::string& kernel_name) {
-  Binding& binding = binding_of(kernel_name);
   const std::lock_guard lock(mutex);
-  if (binding.slot == nullptr) {
-    binding.function = loaded;
-    binding.slot = loaded.entry;
-  } else if (binding.slot != loaded.entry) {
-    fail("the kernel name '", kernel_name, "' is bound to '", binding.function.name, "' of ",
-         binding.function.library, ", and cannot also be '", loaded.name, "' of ", loaded.library,
-         "; use another name");
+  Binding& binding = binding_of(kernel_name);
+  if (const auto& bound = binding.function; bound && bound->entry != loaded.entry) {
+    fail("the kernel name '", kernel_name, "' is bound to '", bound->name, "' of ", bound->library,
+         ", and cannot also be '", loaded.name, "' of ", loaded.library, "; use another name");
   }
+  std::map<std::shared_ptr<KernelSlot>, TVMFFISafeCallType> found;
+  for (const auto& [variant, held] : binding.slots) {
+    if (const auto slot = held.lock()) found[slot] = loaded.variant(variant);
+  }
+  for (const auto& [slot, entry] : found) *slot = entry;
+  binding.function = loaded;
 }
 
 }  // namespace trtmc

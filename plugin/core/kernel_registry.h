@@ -4,19 +4,26 @@
 #include <tvm/ffi/c_api.h>
 
 #include <atomic>
+#include <memory>
 #include <string>
 
 #include "plugin/core/kernel_library.h"
 
 namespace trtmc {
 
-// A layer holds its name's slot, so a call needs no look-up, and the kernel may be bound later.
+// A layer holds its functions' slots, so a call needs no look-up, and the kernel may be bound
+// later.
 using KernelSlot = std::atomic<TVMFFISafeCallType>;
 
-// Throws on a bad name. The slot lasts as long as the process.
-const KernelSlot& kernel_slot(const std::string& kernel_name);
+void check_kernel_name(const std::string& kernel_name);
 
-// Binding the same function again is fine; another one throws.
+// For the bound function, or its compiled variant, whose name is the function's plus `variant`.
+// Throws on a bad name, and if the name is bound to a library that lacks the variant.
+std::shared_ptr<const KernelSlot> kernel_slot(const std::string& kernel_name,
+                                              const std::string& variant = "");
+
+// Binding the same function again is fine; another one throws. So does one whose library lacks a
+// variant that a layer holds.
 void bind_function(const KernelFunction& function, const std::string& kernel_name);
 
 }  // namespace trtmc

@@ -31,6 +31,13 @@ void check_type(const char* role, int index, DLDataType found, DLDataType declar
   }
 }
 
+auto slots_for(const std::string& kernel_name, const Contract& contract) {
+  std::vector<std::shared_ptr<const KernelSlot>> slots;
+  for (const Config& each : contract.configs)
+    slots.push_back(kernel_slot(kernel_name, each.variant));
+  return slots;
+}
+
 }  // namespace
 
 Layer::Layer(std::string kernel_name, std::string shape_spec, std::string fault)
@@ -39,12 +46,21 @@ Layer::Layer(std::string kernel_name, std::string shape_spec, std::string fault)
       fault_(std::move(fault)) {
   try {
     check_sound();
-    kernel_ = &kernel_slot(kernel_name_);
+    check_kernel_name(kernel_name_);
     contract_ = Contract::parse(shape_spec_);
+    kernels_ = slots_for(kernel_name_, contract_);
   } catch (const std::exception& error) {
     fault_ = error.what();
-    contract_.outputs.emplace_back();
+    if (contract_.outputs.empty()) contract_.outputs.emplace_back();
   }
+}
+
+void Layer::revise(std::string shape_spec) {
+  Contract contract = Contract::parse(shape_spec);
+  check_wiring(contract.num_inputs, contract.outputs.size());
+  kernels_ = slots_for(kernel_name_, contract);
+  contract_ = std::move(contract);
+  shape_spec_ = std::move(shape_spec);
 }
 
 void Layer::check_sound() const {
@@ -75,12 +91,12 @@ std::optional<DLDataType> Layer::type_at(int position) const {
   return observed_types_.at(position);
 }
 
-void Layer::check_tensors(const Invocation& invocation) const {
+void Layer::check_tensors(const Invocation& invocation, const Config& config) const {
   const Tensor* inputs = invocation.inputs;
   for (size_t i = 0; i < contract_.input_types.size(); ++i) {
     check_type("input ", i, inputs[i].dtype, contract_.input_types[i]);
   }
-  for (const Check& check : contract_.checks) {
+  for (const Check& check : config.checks) {
     const int64_t actual = check.actual.value(inputs), expected = check.expected.value(inputs);
     if (actual != expected) {
       fail(check.subject, " is ", actual, ", but must be ", expected, ": ", check.reason);
@@ -105,7 +121,9 @@ void Layer::check_tensors(const Invocation& invocation) const {
 
 void Layer::run(const Invocation& invocation, Phase phase) const {
   check_sound();
-  const TVMFFISafeCallType kernel = kernel_->load(std::memory_order_acquire);
+  const int chosen = contract_.table.choose(invocation.inputs);
+  const Config& config = contract_.configs[chosen];
+  const TVMFFISafeCallType kernel = kernels_[chosen]->load(std::memory_order_acquire);
   if (kernel == nullptr) {
     if (phase == Phase::kRuntime) {
       fail("it is not loaded; call load_byok_kernel(library, function, \"", kernel_name_,
@@ -115,12 +133,12 @@ void Layer::run(const Invocation& invocation, Phase phase) const {
            "it is not loaded and is skipped, which is right only while an engine is built");
     return;
   }
-  check_tensors(invocation);
+  check_tensors(invocation, config);
 
   const DLDevice device{kDLCUDA, device_of(invocation.stream)};
-  const CallFrame frame(contract_, invocation, device);
+  const CallFrame frame(config, invocation, device);
   const CallEnvironment environment(device, invocation.stream, frame.free_workspace(),
-                                    contract_.arena_bytes.size(invocation.inputs, "the workspace"));
+                                    config.arena_bytes.size(invocation.inputs, "the workspace"));
   // There is nothing to write, and CUDA refuses the empty grid that most kernels would launch.
   const size_t num_outputs = contract_.outputs.size();
   if (std::all_of(invocation.outputs, invocation.outputs + num_outputs, is_empty)) return;
@@ -134,7 +152,7 @@ void Layer::run(const Invocation& invocation, Phase phase) const {
     }
   }
   TVMFFIAny result{};
-  if (kernel(nullptr, frame.arguments(), contract_.arguments.size(), &result) != 0) {
+  if (kernel(nullptr, frame.arguments(), config.arguments.size(), &result) != 0) {
     fail_with_raised_error();
   }
   if (result.type_index >= kTVMFFIStaticObjectBegin) TVMFFIObjectDecRef(result.v_obj);

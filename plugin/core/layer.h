@@ -24,6 +24,9 @@ class Layer {
   const std::string& shape_spec() const { return shape_spec_; }
   const Contract& contract() const { return contract_; }
 
+  // Takes a contract with another table, for the same tensors. Nothing may be using the layer.
+  void revise(std::string shape_spec);
+
   void check_sound() const;  // throws the fault
 
   // Throws if the layer is faulty, or the host wired it to other counts than the contract's.
@@ -38,11 +41,11 @@ class Layer {
   void run(const Invocation& invocation, Phase phase) const;
 
  private:
-  void check_tensors(const Invocation& invocation) const;
+  void check_tensors(const Invocation& invocation, const Config& config) const;
 
   std::string kernel_name_, shape_spec_, fault_;
   Contract contract_;
-  const KernelSlot* kernel_ = nullptr;
+  std::vector<std::shared_ptr<const KernelSlot>> kernels_;  // of each config
   mutable std::mutex observed_mutex_;
   mutable std::vector<DLDataType> observed_types_;
 };

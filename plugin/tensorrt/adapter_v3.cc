@@ -88,14 +88,7 @@ class Named : public Interface {
 class Runtime final : public abi::v3::Runtime {
  public:
   Runtime(abi::v3::Plugin& plugin, const Layer& layer, Phase phase, TensorCounts& counts)
-      : plugin_(plugin), layer_(layer), phase_(phase), counts_(counts) {
-    const std::string* texts[] = {&layer.kernel_name(), &layer.shape_spec()};
-    for (int i = 0; i < stored_.nbFields; ++i) {
-      fields_[i] = field_names()->fields[i];
-      fields_[i].data = texts[i]->c_str();
-      fields_[i].length = texts[i]->size() + 1;
-    }
-  }
+      : plugin_(plugin), layer_(layer), phase_(phase), counts_(counts) {}
 
   int32_t onShapeChange(const Desc*, int32_t inputs, const Desc*,
                         int32_t outputs) noexcept override {
@@ -109,7 +102,15 @@ class Runtime final : public abi::v3::Runtime {
   }
 
   abi::v3::Plugin* attachToContext(void*) noexcept override { return plugin_.clone(); }
-  const abi::PluginFieldCollection* getFieldsToSerialize() noexcept override { return &stored_; }
+  const abi::PluginFieldCollection* getFieldsToSerialize() noexcept override {
+    const std::string* texts[] = {&layer_.kernel_name(), &layer_.shape_spec()};
+    for (int i = 0; i < stored_.nbFields; ++i) {
+      fields_[i] = field_names()->fields[i];
+      fields_[i].data = texts[i]->c_str();
+      fields_[i].length = texts[i]->size() + 1;
+    }
+    return &stored_;
+  }
 
  private:
   abi::v3::Plugin& plugin_;

@@ -1,5 +1,7 @@
 #include "plugin/tensorrt/translation.h"
 
+#include "plugin/core/drafts.h"
+
 #include <cstring>
 #include <iterator>
 #include <optional>
@@ -40,7 +42,7 @@ const abi::PluginFieldCollection* field_names() {
 }
 
 std::shared_ptr<const Layer> make_layer(std::string name, std::string spec, std::string fault) {
-  auto layer = std::make_shared<Layer>(std::move(name), std::move(spec), std::move(fault));
+  auto layer = layer_or_draft(std::move(name), std::move(spec), std::move(fault));
   guard(layer->kernel_name(), [&] { layer->check_sound(); });
   return layer;
 }

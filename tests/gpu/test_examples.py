@@ -67,3 +67,9 @@ def test_onnx_embeddings(tmp_path, rng):
     assert "Replaced 1 LayerNorms" in shown
     need_gpu()
     assert shown.count("least cosine 1.0000") == 4
+
+
+def test_fp8_experts():
+    shown = example("fp8_experts")
+    need_gpu()
+    assert shown.count("from the unquantized product") == 3

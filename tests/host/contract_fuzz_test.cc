@@ -22,6 +22,12 @@ const std::string kSeeds[] = {
                      {"type":"workspace","dtype":"uint8","dims":[{"op":"mul","args":[3,5]}]},
                      {"type":"ints","value":[1,{"op":"max","args":[1,2,3]}]},{"type":"none"},
                      {"type":"str","value":"x"},{"type":"int","value":{"input":1,"axis":1}}]})",
+    R"({"version":2,"num_inputs":1,"num_outputs":1,"outputs":[{"dims":[2],"dtype":"int32"}],
+        "table":{"sizes":[{"name":"M","value":{"input":0,"axis":0}},{"name":"N","value":3}],
+                 "configs":[{"name":"a","variant":"","workspace_bytes":0,"arguments":[]},
+                            {"workspace_bytes":{"input":0,"axis":1},"checks":[]}],
+                 "rows":[{"ranges":[[3,9],[0,9]],"config":0},{"ranges":[[1,2],[3,3]],"config":1},
+                         {"when":{"op":"mod","args":[{"input":0,"axis":1},2]},"config":0}]}})",
 };
 
 const std::string kPieces[] = {

@@ -33,6 +33,14 @@ constexpr char kWithArena[] = R"({
   "num_inputs": 1, "num_outputs": 1, "workspace_bytes": 1024,
   "outputs": [{"dims": "same_as_input_0", "dtype": "float32"}],
   "arguments": [{"type": "input", "index": 0}, {"type": "output", "index": 0}]})";
+// From 4 to 8 rows it negates.
+constexpr char kWithTable[] = R"({
+  "version": 2, "num_inputs": 1, "num_outputs": 1,
+  "outputs": [{"dims": "same_as_input_0", "dtype": "float32"}],
+  "table": {
+    "sizes": [{"name": "M", "value": {"input": 0, "axis": 0}}],
+    "configs": [{"workspace_bytes": 0}, {"variant": "__negates_1", "workspace_bytes": 0}],
+    "rows": [{"ranges": [[4, 8]], "config": 1}, {"when": 1, "config": 0}]}})";
 
 host::Tensor rows(int64_t count, float* data = nullptr) { return {{2, {count, 4}}, kFloat, data}; }
 
@@ -94,8 +102,9 @@ TEST_CASE("the counters see the plugin's and a kernel's doings") {
 
 TEST_CASE("enqueue neither allocates nor locks") {
   for (const int version : {2, 3}) {
-    for (const auto& [function, spec] :
-         {std::pair<const char*, const char*>{"foreign", kForeign}, {"reverse", kWithWorkspace}}) {
+    for (const auto& [function, spec] : {std::pair<const char*, const char*>{"foreign", kForeign},
+                                         {"reverse", kWithWorkspace},
+                                         {"copy", kWithTable}}) {
       const Counts counts = after_the_first_call(*build(version, function, spec));
       CHECK(counts.allocations == 0);
       CHECK(counts.locks == 0);

@@ -58,9 +58,11 @@ void axpy(TensorView x, ffi::Optional<TensorView> y, TensorView result, double a
   launch(job, x.device());
 }
 
+void negate(TensorView x, TensorView y) { axpy(x, {}, y, -1); }
+
 void copy_and_negate(TensorView x, TensorView same, TensorView negated) {
   copy(x, same);
-  axpy(x, {}, negated, -1);
+  negate(x, negated);
 }
 
 void reverse(TensorView x, TensorView scratch, TensorView y) {
@@ -144,6 +146,7 @@ extern "C" TVM_FFI_DLL_EXPORT int __tvm_ffi_describe(void*, const TVMFFIAny* arg
 TVM_FFI_DLL_EXPORT_TYPED_FUNC(append, append);
 TVM_FFI_DLL_EXPORT_TYPED_FUNC(axpy, axpy);
 TVM_FFI_DLL_EXPORT_TYPED_FUNC(copy, copy);
+TVM_FFI_DLL_EXPORT_TYPED_FUNC(copy__negates_1, negate);
 TVM_FFI_DLL_EXPORT_TYPED_FUNC(copy_and_negate, copy_and_negate);
 TVM_FFI_DLL_EXPORT_TYPED_FUNC(faulty_add, faulty_add);
 TVM_FFI_DLL_EXPORT_TYPED_FUNC(foreign, foreign);

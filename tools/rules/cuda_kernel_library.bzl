@@ -1,7 +1,7 @@
 """Makes a library from a plain `__global__` kernel."""
 
 load(":cuda_action.bzl", "CUDA_ATTRS", "NVCC", "NVRTC", "run_cuda")
-load(":driver.bzl", "LAUNCHER_ATTRS")
+load(":driver.bzl", "LAUNCHER_ATTRS", "search_items")
 
 visibility("//tools/...")
 
@@ -21,7 +21,7 @@ _plain_library = rule(
     },
 )
 
-def cuda_kernel_library(name, src, signature, grid, block, cluster = None, shared_memory = 0, kernel = None, function = "run", compiler = "nvcc", **kwargs):
+def cuda_kernel_library(name, src, signature, grid, block, cluster = None, shared_memory = 0, kernel = None, function = "run", compiler = "nvcc", search = None, **kwargs):
     """Makes `NAME.so` from a `__global__` function, with no host code.
 
     Args:
@@ -35,6 +35,7 @@ def cuda_kernel_library(name, src, signature, grid, block, cluster = None, share
       kernel: the function, such as `scale<T, 4>`; by default, the only one.
       function: the library's name for it.
       compiler: `nvcc` or `nvrtc`.
+      search: a dict with the keywords of `trtmc.autotune.search`.
       **kwargs: the other attributes of `cuda_cubin`, and those that every rule has.
     """
     if compiler not in ["nvcc", "nvrtc"]:
@@ -51,6 +52,7 @@ def cuda_kernel_library(name, src, signature, grid, block, cluster = None, share
             "function": function,
             "grid": grid,
             "kernel": kernel,
+            "search": search_items(search),
             "shared_memory": shared_memory,
             "signature": signature,
         }),

@@ -2,8 +2,8 @@
 
 load("@rules_cc//cc:defs.bzl", "cc_import")
 load(":architectures.bzl", "ARCHITECTURE_ATTRS", "architectures_of")
-load(":driver.bzl", "DRIVER_ATTRS", "run_driver")
-load(":tvm_ffi_library.bzl", "tvm_ffi_library")
+load(":driver.bzl", "DRIVER_ATTRS", "run_driver", "search_items")
+load(":tvm_ffi_library.bzl", "linked_library")
 
 visibility("//tools/...")
 
@@ -13,10 +13,12 @@ def _cutedsl_objects_impl(ctx):
         "archiver": ctx.file._archiver.path,
         "dispatcher": ctx.outputs.dispatcher.path,
         "output": ctx.outputs.archive.path,
+        "search": json.decode(ctx.attr.search),
+        "searches": ctx.outputs.searches.path,
         "source": ctx.file.src.path,
     }
     inputs = [ctx.file.src] + ctx.files.modules
-    outputs = [ctx.outputs.archive, ctx.outputs.dispatcher]
+    outputs = [ctx.outputs.archive, ctx.outputs.dispatcher, ctx.outputs.searches]
     run_driver(ctx, "cutedsl", request, inputs, outputs, "CuteDsl", ctx.attr._packages)
 
 _cutedsl_objects = rule(
@@ -25,6 +27,8 @@ _cutedsl_objects = rule(
         "archive": attr.output(),
         "dispatcher": attr.output(),
         "modules": attr.label_list(allow_files = [".py"]),
+        "search": attr.string(),
+        "searches": attr.output(),
         "src": attr.label(allow_single_file = [".py"], mandatory = True),
         "_archiver": attr.label(default = "@trtmc_gcc//:archiver", allow_single_file = True),
         "_packages": attr.label_list(
@@ -33,7 +37,7 @@ _cutedsl_objects = rule(
     },
 )
 
-def cutedsl_library(name, src, modules = [], signatures = {}, architectures = [], **kwargs):
+def cutedsl_library(name, src, modules = [], signatures = {}, architectures = [], search = None, **kwargs):
     """Makes `NAME.so` from a CuTe DSL script. It needs neither Python nor CuTe DSL to run.
 
     Args:
@@ -43,6 +47,7 @@ def cutedsl_library(name, src, modules = [], signatures = {}, architectures = []
       modules: the files beside it that it imports.
       signatures: from a function's name to its signature, which the library carries.
       architectures: such as 80 or 90a. Without it, `--cuda_architectures` decides.
+      search: a dict with the keywords of `trtmc.autotune.search`, in place of a decorator.
       **kwargs: attributes that every rule has, such as `visibility`.
     """
     private = kwargs | {"visibility": ["//visibility:private"]}
@@ -53,6 +58,8 @@ def cutedsl_library(name, src, modules = [], signatures = {}, architectures = []
         architectures = architectures,
         archive = name + "_objects.a",
         dispatcher = name + "_dispatcher.cc",
+        search = json.encode(search_items(search)),
+        searches = name + "_searches.json",
         **private
     )
     cc_import(
@@ -61,7 +68,8 @@ def cutedsl_library(name, src, modules = [], signatures = {}, architectures = []
         deps = [Label("@trtmc_cutedsl//:static_runtime")],
         **private
     )
-    tvm_ffi_library(
+    linked_library(
+        compiled = name + "_searches.json",
         name = name,
         srcs = [name + "_dispatcher.cc"],
         deps = [name + "_archive"],

@@ -11,6 +11,10 @@ LAUNCHER_ATTRS = {
     "_launcher": attr.label(default = "//trtmc:launcher", allow_single_file = True),
 }
 
+def search_items(search):
+    """The keywords of trtmc.autotune.search as pairs, since json.encode would sort a dict."""
+    return search.items() if search else None
+
 def run_driver(ctx, command, request, inputs, outputs, mnemonic, packages = [], headers = None):
     """Declares an action that runs one command of driver.py.
 

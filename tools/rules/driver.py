@@ -19,6 +19,7 @@ from trtmc.compile.options import CudaOptions, parse_architectures, parse_define
 from trtmc.compile.sources import Source
 from trtmc.compile.toolchain import Toolchain
 from trtmc.errors import TrtmcError
+from trtmc.signature.search import Search, search
 
 _REQUEST = flags.DEFINE_string(
     "request",
@@ -28,7 +29,7 @@ _REQUEST = flags.DEFINE_string(
 
 # Bazel has its own cache, and runs as many actions as there are cores.
 _ALONE: dict[str, Any] = {"cache": False, "threads": 1}
-_LAUNCH = ("signature", "grid", "block", "cluster", "shared_memory", "kernel", "function")
+_LAUNCH = ("signature", "grid", "block", "cluster", "shared_memory", "kernel", "function", "search")
 
 
 def _build(request: dict[str, Any]) -> CudaBuild:
@@ -62,9 +63,20 @@ def _triton(source: str, output: str, **request: Any) -> None:
     compile.export_library(output, compile.from_triton(source, **request, **_ALONE))
 
 
-def _cutedsl(source: str, output: str, dispatcher: str, archiver: str, architectures: Any) -> None:
+def _cutedsl(
+    source: str,
+    output: str,
+    dispatcher: str,
+    searches: str,
+    archiver: str,
+    architectures: Any,
+    search: Search | None,
+) -> None:
     targets = parse_architectures(architectures)
-    files, _ = cutedsl.export_objects(Path(source).absolute(), targets, None, 1, use_cache=False)
+    files, _, found = cutedsl.export_objects(
+        Path(source).absolute(), targets, None, search, 1, use_cache=False
+    )
+    Path(searches).write_text(json.dumps({name: each.record() for name, each in found.items()}))
     Path(dispatcher).write_bytes(files.pop(cutedsl.DISPATCHER))
     with tempfile.TemporaryDirectory() as folder:
         for name, data in files.items():
@@ -72,8 +84,13 @@ def _cutedsl(source: str, output: str, dispatcher: str, archiver: str, architect
         subprocess.run([archiver, "rcsD", output, *(f"{folder}/{n}" for n in files)], check=True)
 
 
-def _manifest(signatures: dict[str, str], output: str) -> None:
-    Path(output).write_text(manifest_source(signatures))
+def _manifest(
+    signatures: dict[str, str], searches: dict[str, Any], compiled: str | None, output: str
+) -> None:
+    records = json.loads(Path(compiled).read_text()) if compiled else {}
+    found = {name: Search.from_record(each) for name, each in records.items()}
+    found |= {name: search(**dict(items)) for name, items in searches.items()}
+    Path(output).write_text(manifest_source(signatures, found))
 
 
 _COMMANDS: dict[str, Any] = {
@@ -95,6 +112,8 @@ def main(argv: list[str]) -> None:
     if "includes" in request:  # a folder that holds no input is not in the sandbox
         request["includes"] = list(filter(os.path.isdir, request["includes"]))
     try:
+        if request.get("search"):
+            request["search"] = search(**dict(request["search"]))
         _COMMANDS[argv[1]](**request)
     except (TrtmcError, ValueError) as error:
         sys.exit(str(error))

@@ -1,7 +1,7 @@
 """Compiles a Triton kernel ahead of time."""
 
 load(":architectures.bzl", "ARCHITECTURE_ATTRS", "architectures_of")
-load(":driver.bzl", "DRIVER_ATTRS", "LAUNCHER_ATTRS", "run_driver")
+load(":driver.bzl", "DRIVER_ATTRS", "LAUNCHER_ATTRS", "run_driver", "search_items")
 
 visibility("//tools/...")
 
@@ -27,7 +27,7 @@ _triton_library = rule(
     },
 )
 
-def triton_library(name, src, signature, grid, constants = {}, num_warps = 4, num_stages = None, kernel = None, function = "run", modules = [], architectures = [], **kwargs):
+def triton_library(name, src, signature, grid, constants = {}, num_warps = 4, num_stages = None, kernel = None, function = "run", modules = [], architectures = [], search = None, **kwargs):
     """Makes `NAME.so` from a `triton.jit` function. It needs neither Python nor Triton to run.
 
     Args:
@@ -42,6 +42,7 @@ def triton_library(name, src, signature, grid, constants = {}, num_warps = 4, nu
       function: the library's name for it.
       modules: the files beside the script that it imports.
       architectures: such as 80 or 90. Without it, `--cuda_architectures` decides.
+      search: a dict with the keywords of `trtmc.autotune.search`, in place of a decorator.
       **kwargs: attributes that every rule has, such as `visibility`.
     """
     _triton_library(
@@ -57,6 +58,7 @@ def triton_library(name, src, signature, grid, constants = {}, num_warps = 4, nu
             "kernel": kernel,
             "num_stages": num_stages,
             "num_warps": num_warps,
+            "search": search_items(search),
             "signature": signature,
         }),
         **kwargs

@@ -1,13 +1,14 @@
 """Links a kernel library."""
 
 load("@rules_cc//cc:defs.bzl", "cc_binary")
+load(":driver.bzl", "search_items")
 load(":manifest.bzl", "manifest")
 
 visibility("//tools/...")
 
 _EXPORTS = Label("//plugin/launcher:exports.lds")
 
-def tvm_ffi_library(name, srcs = [], deps = [], signatures = {}, copts = [], linkopts = [], **kwargs):
+def tvm_ffi_library(name, srcs = [], deps = [], signatures = {}, copts = [], linkopts = [], searches = {}, **kwargs):
     """Makes `NAME.so`, which exports TVM-FFI functions and nothing else.
 
     Args:
@@ -17,10 +18,17 @@ def tvm_ffi_library(name, srcs = [], deps = [], signatures = {}, copts = [], lin
       signatures: from a function's name to its signature, which the library carries.
       copts: further compiler options.
       linkopts: further linker options.
+      searches: from a function's name to the search over its scalars: a dict with the keywords
+        of `trtmc.autotune.search`.
       **kwargs: attributes that every rule has, such as `visibility`.
     """
+    linked_library(name, srcs, deps, signatures, copts, linkopts, searches, **kwargs)
+
+def linked_library(name, srcs, deps, signatures, copts = [], linkopts = [], searches = {}, compiled = None, **kwargs):
     manifest(
         name = name + "_manifest",
+        searches = json.encode({function: search_items(each) for function, each in searches.items() if each}),
+        compiled = compiled,
         signatures = signatures,
         **(kwargs | {"visibility": ["//visibility:private"]})
     )

@@ -6,11 +6,18 @@ import sys
 from collections.abc import Sequence
 
 import trtmc
-from trtmc.cli import build, compile, doctor, inspect, run
+from trtmc.cli import build, compile, doctor, inspect, run, tune
 from trtmc.cli.arguments import UsageError
 from trtmc.errors import TrtmcError
 
-_COMMANDS = {"compile": compile, "build": build, "run": run, "inspect": inspect, "doctor": doctor}
+_COMMANDS = {
+    "compile": compile,
+    "tune": tune,
+    "build": build,
+    "run": run,
+    "inspect": inspect,
+    "doctor": doctor,
+}
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -22,7 +29,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
     for name, module in _COMMANDS.items():
         about = module.__doc__
         module.declare(commands.add_parser(name, help=about, description=about, allow_abbrev=False))
-    options = parser.parse_args(arguments)
+    options, rest = parser.parse_known_args(arguments)
+    # argparse takes a list of positional arguments only in one piece.
+    if hasattr(options, "settings") and not any(each.startswith("-") for each in rest):
+        options.settings += rest
+    elif rest:
+        parser.error(f"unrecognized arguments: {' '.join(rest)}")
     try:
         _COMMANDS[options.command].execute(options)
         sys.stdout.flush()

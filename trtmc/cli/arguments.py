@@ -1,8 +1,10 @@
 """Flags that several subcommands have."""
 
 import argparse
+import ast
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 
 class UsageError(Exception):
@@ -15,6 +17,24 @@ def checking_usage() -> Iterator[None]:
         yield
     except ValueError as error:
         raise UsageError(str(error)) from None
+
+
+def literal(text: str) -> Any:
+    """A value as Python would write it, or else the text."""
+    try:
+        return ast.literal_eval(text.strip())
+    except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+        return text.strip()
+
+
+def assignments(texts: Sequence[str]) -> dict[str, str]:
+    found = {}
+    for text in texts:
+        name, equals, value = (each.strip() for each in text.partition("="))
+        if not (name and equals) or name in found:
+            raise UsageError(f"{text!r} must be NAME=VALUE, with each name once")
+        found[name] = value
+    return found
 
 
 def declare_kernels(parser: argparse.ArgumentParser, purpose: str) -> None:

@@ -7,6 +7,7 @@ from typing import Any
 
 from trtmc.build_request import BACKENDS, BuildRequest, names_onnx
 from trtmc.cli.arguments import UsageError, checking_usage, declare_kernels, named_kernels
+from trtmc.files import existing_file
 from trtmc.progress import say
 
 _FIELDS = (
@@ -64,6 +65,11 @@ def declare(parser: argparse.ArgumentParser) -> None:
     )
     add("--cast", action="store_true", help="insert the casts that a kernel needs")
     add("--verify", action="store_true", help="check each kernel against what it replaces")
+    add = parser.add_argument_group("kernels that have a search").add_argument
+    add("--tune", action="store_true", help="time what the tuning cache lacks")
+    add("--tuning-cache", metavar="FILE", help="as from trtmc tune")
+    add("--tuning-seconds", type=float, metavar="S", help="the time budget")
+    add("--tuning-gpu", metavar="NAME", help="whose entries to use; by default, this machine's")
     declare_kernels(
         parser, "Binds an ONNX model's custom operator, or names a kernel of --replace."
     )
@@ -71,6 +77,7 @@ def declare(parser: argparse.ArgumentParser) -> None:
 
 def execute(options: argparse.Namespace) -> None:
     from trtmc import graph
+    from trtmc.autotune import Tuner
     from trtmc.builder import build
     from trtmc.graph.patterns import parse_pattern
     from trtmc.kernel import Kernel, load_kernel
@@ -80,10 +87,16 @@ def execute(options: argparse.Namespace) -> None:
         request = BuildRequest(
             options.model, options.output, **{f: getattr(options, f) for f in _FIELDS}
         )
+        if options.tune or options.tuning_cache:
+            settings = {"seconds": options.tuning_seconds, "gpu": options.tuning_gpu}
+            tuner = Tuner(options.tuning_cache, measure=options.tune, **settings)
+            request = dataclasses.replace(request, tuner=tuner)
         for shapes in (request.min_shapes, request.opt_shapes, request.max_shapes):
             parse_shapes(shapes)
         for pattern, _, _ in options.replace:
             parse_pattern(pattern)
+    if options.tuning_cache and not options.tune:
+        existing_file(options.tuning_cache, "tuning cache")
     real = os.path.realpath
     signatures = {real(library): text for library, text in options.signature}
     names = {(real(library), function): name for library, function, name in named_kernels(options)}

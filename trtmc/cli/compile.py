@@ -1,12 +1,11 @@
 """Compiles CUDA C++, a cubin, CuTe DSL or Triton to a kernel library. It needs no GPU."""
 
 import argparse
-import ast
 import re
 from collections.abc import Callable
 from typing import Any
 
-from trtmc.cli.arguments import UsageError, checking_usage
+from trtmc.cli.arguments import UsageError, assignments, checking_usage, literal
 
 _COMPILERS = ("nvrtc", "nvcc", "cutedsl", "triton")
 # The flags whose names are not those of their parameters.
@@ -39,6 +38,11 @@ def declare(parser: argparse.ArgumentParser) -> None:
     for flag in ("--grid", "--block", "--cluster"):
         add(flag, metavar="SIZES")
     add("--shared-memory", metavar="BYTES", help="the dynamic part")
+
+    add = parser.add_argument_group("the search of trtmc tune", "Each can repeat.").add_argument
+    add("--search", action="append", metavar="PART=VALUES", help="such as tile=8,16,32")
+    add("--rule", action="append", metavar="CONDITION", help="such as 'tile <= 2 * M'")
+    add("--default", action="append", metavar="PART=VALUE", help="by default, its first value")
 
     add = parser.add_argument_group("CUDA C++").add_argument
     add("--fast-math", action="store_true")
@@ -86,10 +90,21 @@ def _signatures(given: list[str]) -> str | dict[str, str]:
 
 def _constant(define: str) -> tuple[str, Any]:
     name, _, text = define.partition("=")
-    try:
-        return name, ast.literal_eval(text or "True")
-    except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-        return name, text
+    return name, literal(text or "True")
+
+
+def _take_search(settings: dict[str, Any]) -> None:
+    from trtmc.signature.search import search
+
+    parts, default = (assignments(settings.pop(name, ())) for name in ("search", "default"))
+    if reserved := parts.keys() & {"rule", "default"}:
+        raise UsageError(f"a part cannot be called {min(reserved)}")
+    if (rule := settings.pop("rule", ())) or default or parts:
+        candidates: Any = {
+            name: list(map(literal, text.split(","))) for name, text in parts.items()
+        }
+        default = {name: literal(text) for name, text in default.items()}
+        settings["search"] = search(**candidates, rule=rule, default=default)
 
 
 def _frontend(sources: list[str], settings: dict[str, Any]) -> tuple[str, Callable[..., Any]]:
@@ -129,6 +144,7 @@ def execute(options: argparse.Namespace) -> None:
     with checking_usage():
         parse_architectures(settings.get("architectures", ()))
         thread_count(settings.get("threads"))
+        _take_search(settings)
     kind, frontend = _frontend(sources, settings)
     if len(sources) > 1 and frontend is not from_cuda:
         raise UsageError(f"name one file of {kind}; trtmc.compile.export_library joins several")

@@ -1,4 +1,4 @@
-"""Describes a bundle or a kernel library. It needs no GPU, and runs none of the file's code."""
+"""Describes a bundle, a kernel library or a tuning cache. It needs no GPU, and runs no code."""
 
 import argparse
 import json
@@ -32,6 +32,7 @@ def _bundle_lines(record: dict[str, Any]) -> Iterator[str]:
         caches = decoder["caches"]
         yield "Sequences: up to {max_batch_size}, of {max_sequence_length} tokens".format(**decoder)
     for engine in record["engines"]:
+        tables: dict[tuple[str, ...], str] = {}
         size = record["files"].get(engine["file"], 0)
         yield f"Engine: {engine['file']}, {size / 1e6:.1f} MB"
         for role, hidden in (("input", set(caches)), ("output", set(caches.values()))):
@@ -42,6 +43,11 @@ def _bundle_lines(record: dict[str, Any]) -> Iterator[str]:
         for each in engine["kernel_layers"]:
             replaces = f" replaces {', '.join(each['replaces'])}" if each["replaces"] else ""
             yield f"  kernel layer {each['layer']}{replaces}"
+            first = tables.setdefault((each["kernel"], *each["table"]), each["layer"])
+            if each["table"] and first != each["layer"]:
+                yield f"    with the table of {first}"
+            else:
+                yield from (f"    {row}" for row in each["table"])
 
 
 def _library_record(path: Path) -> dict[str, Any]:
@@ -49,9 +55,13 @@ def _library_record(path: Path) -> dict[str, Any]:
     from trtmc.compile.kernel_library import read_library
 
     library = read_library(path)
+    functions: dict[str, Any] = {n: {"signature": text} for n, text in library.signatures.items()}
+    for name in functions.keys() & library.searches.keys():
+        search = library.searches[name]
+        functions[name]["search"] = search.record() | {"configs": len(search.configs)}
     return {
         "format": "kernel library",
-        "functions": {name: {"signature": text} for name, text in library.signatures.items()},
+        "functions": functions,
         "architectures": architectures_in(path.read_bytes()),
         "needs": library.needs,
     }
@@ -61,8 +71,40 @@ def _library_lines(record: dict[str, Any]) -> Iterator[str]:
     yield "Functions:" if record["functions"] else "Functions: none for TVM-FFI"
     for name, each in record["functions"].items():
         yield f"  {name}: {' '.join((each['signature'] or 'no signature').split())}"
+        if search := each.get("search"):
+            parts = " ".join(f"{n}={','.join(map(str, values))}" for n, values in search["parts"])
+            yield f"    search of {search['configs']} configs: {parts}"
+            yield from (f"    rule: {' '.join(text.split())}" for text in search["rule"])
     yield f"Architectures: {', '.join(record['architectures']) or 'none found'}"
     yield f"Needs: {', '.join(record['needs']) or 'nothing'}"
+
+
+def _cache_record(path: Path) -> dict[str, Any]:
+    import dataclasses
+
+    from trtmc.autotune.cache import FORMAT, read_entries
+
+    return {"format": FORMAT, "entries": list(map(dataclasses.asdict, read_entries(path)))}
+
+
+def _cache_lines(record: dict[str, Any]) -> Iterator[str]:
+    from trtmc.autotune.buckets import describe_sizes
+    from trtmc.signature.search import describe_config
+
+    last = ""
+    for each in record["entries"]:
+        mode = describe_config(each["types"] | each["scalars"] | dict.fromkeys(each["none"]))
+        if last != (title := f"{each['kernel']} ({each['content'][:8]}) on {each['gpu']}: {mode}"):
+            yield (last := title)
+        time = f"{each['microseconds']} us" + ", cut short" * (not each["complete"])
+        yield f"  {describe_sizes(each['bucket'])}: {describe_config(each['config'])} ({time})"
+
+
+_KINDS = {
+    b"PK": (_bundle_record, _bundle_lines),
+    b"\x7fELF": (_library_record, _library_lines),
+    b"{": (_cache_record, _cache_lines),
+}
 
 
 def execute(options: argparse.Namespace) -> None:
@@ -70,14 +112,14 @@ def execute(options: argparse.Namespace) -> None:
     if not path.is_file():
         raise FileNotFoundError(f"{path} is no file; name a bundle or a kernel library")
     with path.open("rb") as file:
-        start = file.read(4)
-    if start != b"\x7fELF" and not start.startswith(b"PK"):
-        raise ValueError(f"{path} is neither a bundle nor a kernel library")
-    is_bundle = start.startswith(b"PK")
-    record = _bundle_record(path) if is_bundle else _library_record(path)
+        start = file.read(256).removeprefix(b"\xef\xbb\xbf").lstrip()
+    kind = next((each for mark, each in _KINDS.items() if start.startswith(mark)), None)
+    if kind is None:
+        raise ValueError(f"{path} is neither a bundle nor a kernel library, nor a tuning cache")
+    record = kind[0](path)
     if options.json:
         print(json.dumps(record, indent=2))
         return
-    for line in _bundle_lines(record) if is_bundle else _library_lines(record):
+    for line in kind[1](record):
         # The file's text must not steer the terminal.
         print("".join(char if char.isprintable() else repr(char)[1:-1] for char in line))

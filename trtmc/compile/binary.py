@@ -6,11 +6,12 @@ from pathlib import Path
 from typing import Any
 
 from trtmc.compile.device_code import check_device_code, find_symbol
-from trtmc.compile.launch_plan import Launch, Planner, Sizes, kernel_for
+from trtmc.compile.launch_plan import Launch, Planner, Sizes, kernel_for, variants_of
 from trtmc.compile.manifest import check_function_name
 from trtmc.compile.module import Module
 from trtmc.errors import CompileError
 from trtmc.files import existing_file
+from trtmc.signature.search import Search
 
 
 def read_binary(code: Any) -> tuple[str, Any]:
@@ -42,22 +43,30 @@ def from_binary(
     shared_memory: int | str = 0,
     kernel: str | None = None,
     function: str = "run",
+    search: Search | None = None,
 ) -> Module:
     """`code` is a path, or any buffer. A buffer is not copied, so it must not change."""
     check_function_name(function)
     planner, launch = Planner(signature), Launch(grid, block, cluster, shared_memory)
     name, data = read_binary(code)
-    variants = [
-        launch.variant(planner, types)
-        | {"code": data, "kernel": find_symbol(data, kernel and kernel_for(kernel, types), name)}
-        for types in planner.type_combinations()
-    ]
-    if len({each["kernel"] for each in variants}) < len(variants):
-        raise CompileError("each type needs a kernel of its own; name them like scale_{T}")
+    search, compiled = variants_of(search, planner.signature)
+    plans = {}
+    for suffix, parts in compiled.items():
+        variants = [
+            launch.variant(planner, types, parts)
+            | {
+                "code": data,
+                "kernel": find_symbol(data, kernel and kernel_for(kernel, types, parts), name),
+            }
+            for types in planner.type_combinations()
+        ]
+        if len({each["kernel"] for each in variants}) < len(variants):
+            raise CompileError("each type needs a kernel of its own; name them like scale_{T}")
+        plans[function + suffix] = planner.plan(variants)
     stem = (
         Path(name).stem
         if isinstance(code, str | os.PathLike)
         else re.sub(r"\W", "_", kernel or "kernel")[:64]
     )
-    plans = {function: planner.plan(variants)}
-    return Module({function: planner.signature.without_call}, plans, _name=stem)
+    searches = {function: search} if search else {}
+    return Module({function: planner.signature.without_call}, plans, _name=stem, _searches=searches)

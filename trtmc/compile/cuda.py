@@ -6,13 +6,14 @@ import os
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from trtmc.compile import linking
 from trtmc.compile.binary import read_binary
 from trtmc.compile.cuda_build import CudaBuild
-from trtmc.compile.launch_plan import Launch, Planner, Sizes
+from trtmc.compile.launch_plan import Launch, Planner, Sizes, variants_of
 from trtmc.compile.linking import HostCode
-from trtmc.compile.manifest import check_function_name, declared_signatures
+from trtmc.compile.manifest import check_function_name, declared_searches, declared_signatures
 from trtmc.compile.module import Module
 from trtmc.compile.options import (
     Architectures,
@@ -28,6 +29,7 @@ from trtmc.compile.sources import Source
 from trtmc.compile.toolchain import Toolchain
 from trtmc.errors import CompileError
 from trtmc.files import PathLike
+from trtmc.signature.search import Search, checked_search
 
 HOST_SUFFIXES = (".c", ".cc", ".cpp", ".cxx")
 BINARY_SUFFIXES = (".cubin", ".fatbin", ".ptx")
@@ -42,29 +44,42 @@ def _plain(
     launch: Launch,
     kernel: str | None,
     function: str,
+    search: Search | None,
 ) -> Module:
     from concurrent.futures import ThreadPoolExecutor
 
-    combinations = planner.type_combinations()
-    variants = [launch.variant(planner, types) for types in combinations]
-    expressions = [kernel_expression(sources, kernel, types) for types in combinations]
+    search, compiled = variants_of(search, planner.signature)
+    jobs = [(suffix, types) for suffix in compiled for types in planner.type_combinations()]
+    variants = [launch.variant(planner, types, compiled[suffix]) for suffix, types in jobs]
+    expressions = [kernel_expression(sources, kernel, types, compiled[s]) for s, types in jobs]
     stem = Path(sources[0].name).stem
     if sources[0].name == _TEXT:
         stem = expressions[0].partition("<")[0].rpartition("::")[2]
-    shared = dataclasses.replace(build, threads=max(1, build.threads // len(variants)))
 
     def compile_variant(index: int) -> tuple[bytes, str]:
-        types, expression = combinations[index], expressions[index]
-        label = ".".join([stem, *map(str, types.values())])
-        return shared.device_code(sources, label, expression, epilogue(expression, planner, types))
+        (suffix, types), expression = jobs[index], expressions[index]
+        defines = build.options.defines + parse_defines(compiled[suffix])
+        own = dataclasses.replace(
+            build,
+            options=dataclasses.replace(build.options, defines=defines),
+            threads=max(1, build.threads // len(jobs)),
+        )
+        label = ".".join([stem + suffix, *map(str, types.values())])
+        return own.device_code(sources, label, expression, epilogue(expression, planner, types))
 
     with ThreadPoolExecutor(build.threads) as pool:
-        results = list(pool.map(compile_variant, range(len(variants))))
-    for variant, (code, symbol) in zip(variants, results, strict=True):
-        variant |= {"code": code, "kernel": symbol}
-    signatures = {function: planner.signature.without_call}
+        results = list(pool.map(compile_variant, range(len(jobs))))
+    by_function: dict[str, list[dict[str, Any]]] = {}
+    for (suffix, _), variant, (code, symbol) in zip(jobs, variants, results, strict=True):
+        by_function.setdefault(function + suffix, []).append(
+            variant | {"code": code, "kernel": symbol}
+        )
     return Module(
-        signatures, {function: planner.plan(variants)}, _name=stem, _use_cache=build.use_cache
+        {function: planner.signature.without_call},
+        {name: planner.plan(each) for name, each in by_function.items()},
+        _name=stem,
+        _use_cache=build.use_cache,
+        _searches={function: search} if search else {},
     )
 
 
@@ -114,6 +129,7 @@ def from_cuda(
     shared_memory: int | str = 0,
     kernel: str | None = None,
     function: str | None = None,
+    search: Search | Mapping[str, Search] | None = None,
     compiler: str | None = None,
     architectures: Architectures = (),
     threads: int | None = None,
@@ -161,11 +177,20 @@ def from_cuda(
         if compiler == "nvrtc" and host.checks_runtime:
             raise CompileError("NVRTC compiles no host code; use nvcc, or give --grid and --block")
         signatures = declared_signatures(functions, signature, function)
-        return Module(signatures, _host=host, _name=Path(read[0].name).stem, _use_cache=cache)
+        searches, stem = declared_searches(signatures, search, function), Path(read[0].name).stem
+        return Module(signatures, _host=host, _name=stem, _use_cache=cache, _searches=searches)
     if grid is None or block is None or not isinstance(signature, str):
         raise ValueError("a plain kernel needs one signature, a grid and a block; give all three")
     if other := [each for each in paths if each.endswith(HOST_SUFFIXES + BINARY_SUFFIXES)]:
         raise ValueError(f"a plain kernel has only CUDA sources; leave out {other[0]} or the grid")
     check_function_name(function := "run" if function is None else function)
     launch = Launch(grid, block, cluster, shared_memory)
-    return _plain(build, read, Planner(signature), launch, kernel, function)
+    return _plain(
+        build,
+        read,
+        Planner(signature),
+        launch,
+        kernel,
+        function,
+        None if search is None else checked_search(search),
+    )

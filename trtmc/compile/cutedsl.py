@@ -8,14 +8,20 @@ from string import Template
 
 from trtmc.compile.cache import Files
 from trtmc.compile.linking import HostCode
-from trtmc.compile.manifest import FUNCTION_PREFIX, check_function_name, declared_signatures
+from trtmc.compile.manifest import (
+    FUNCTION_PREFIX,
+    check_function_name,
+    declared_searches,
+    declared_signatures,
+)
 from trtmc.compile.module import Module
 from trtmc.compile.options import Architecture, Architectures, parse_architectures, thread_count
-from trtmc.compile.scripts import compile_script, targets_for
+from trtmc.compile.scripts import compile_script, compiled_search, targets_for
 from trtmc.compile.toolchain import Toolchain
 from trtmc.extras import missing
 from trtmc.files import PathLike, existing_file
 from trtmc.packaged import find_installed
+from trtmc.signature.search import Search, checked_search
 
 DISPATCHER = "dispatcher.cc"
 _RUNTIME = "nvidia_cutlass_dsl/cu13/lib/libcuda_dialect_runtime_static.a"
@@ -44,19 +50,25 @@ def export_objects(
     script: Path,
     architectures: Sequence[Architecture],
     rename: str | None,
+    search: Search | None,
     threads: int,
     use_cache: bool,
-) -> tuple[Files, list[str]]:
-    """The objects and the dispatcher, and the functions' names."""
+) -> tuple[Files, list[str], dict[str, Search]]:
+    """The objects and the dispatcher, the functions' names, and their searches."""
+    request = {"rename": rename, "search": search and checked_search(search).record()}
     targets = targets_for(script, architectures)
-    made = compile_script("cutedsl_worker", script, rename, targets, threads, use_cache)
+    made = compile_script("cutedsl_worker", script, request, targets, threads, use_cache)
     files = {name: data for name, data in made.items() if name.endswith(".o")}
     variants: dict[str, list[Architecture]] = defaultdict(list)
     for name in files:
         function, architecture, _ = name.split(".")
         variants[function] += parse_architectures(architecture)
     dispatcher = _dispatcher({function: sorted(each) for function, each in variants.items()})
-    return files | {DISPATCHER: dispatcher.encode()}, list(variants)
+    search = compiled_search(made)
+    suffixes = tuple(filter(None, search.variants if search else ()))
+    functions = [name for name in variants if not name.endswith(suffixes)]
+    searches = dict.fromkeys(functions, search) if search else {}
+    return files | {DISPATCHER: dispatcher.encode()}, functions, searches
 
 
 def from_cutedsl(
@@ -64,6 +76,7 @@ def from_cutedsl(
     *,
     signature: str | Mapping[str, str] | None = None,
     function: str | None = None,
+    search: Search | None = None,
     architectures: Architectures = (),
     threads: int | None = None,
     host_compiler: PathLike | None = None,
@@ -77,7 +90,8 @@ def from_cutedsl(
     if function is not None:
         check_function_name(function)
     targets, count = parse_architectures(architectures), thread_count(threads)
-    files, functions = export_objects(path, targets, function, count, cache)
+    files, functions, searches = export_objects(path, targets, function, search, count, cache)
     host = HostCode(files, Toolchain.named(None, host_compiler), (runtime,))
     signatures = declared_signatures(functions, signature, function)
-    return Module(signatures, _host=host, _name=path.stem, _use_cache=cache)
+    searches = declared_searches(signatures, searches, None)
+    return Module(signatures, _host=host, _name=path.stem, _use_cache=cache, _searches=searches)

@@ -25,8 +25,17 @@ from trtmc.signature.expressions import (
     substitute,
     to_json,
 )
-from trtmc.signature.model import CallArgument, Literal, Star, TensorSpec, TensorUse, solve
+from trtmc.signature.model import (
+    CallArgument,
+    Literal,
+    Signature,
+    Star,
+    TensorSpec,
+    TensorUse,
+    solve,
+)
 from trtmc.signature.parser import parse_signature
+from trtmc.signature.search import Config, Search, checked_search
 from trtmc.signature.tokens import Token, Tokens
 
 Sizes = int | str | Sequence[int | str]
@@ -253,18 +262,29 @@ class Launch:
     cluster: Sizes | None = None
     shared_memory: int | str = 0
 
-    def variant(self, planner: Planner, types: Types) -> Record:
+    def variant(self, planner: Planner, types: Types, parts: Config) -> Record:
+        known = {name: int(value) for name, value in parts.items() if isinstance(value, int)}
         return planner.variant(
             types,
-            planner.sizes("grid", self.grid, types),
-            planner.sizes("block", self.block, types),
-            [] if self.cluster is None else planner.sizes("cluster", self.cluster, types),
-            planner.sizes("shared memory", self.shared_memory, types)[0],
+            planner.sizes("grid", self.grid, types, known),
+            planner.sizes("block", self.block, types, known),
+            [] if self.cluster is None else planner.sizes("cluster", self.cluster, types, known),
+            planner.sizes("shared memory", self.shared_memory, types, known)[0],
         )
 
 
-def kernel_for(kernel: str, types: Types) -> str:
-    """`scale_{T}` names `scale_float16`."""
-    for variable, dtype in types.items():
-        kernel = kernel.replace(f"{{{variable}}}", dtype.name)
+def kernel_for(kernel: str, types: Types, parts: Config) -> str:
+    """`scale_{T}_{tile}` names `scale_float16_8`."""
+    for name, value in (types | parts).items():
+        kernel = kernel.replace(f"{{{name}}}", str(int(value) if type(value) is bool else value))
     return kernel
+
+
+def variants_of(
+    search: Search | None, signature: Signature
+) -> tuple[Search | None, dict[str, Config]]:
+    """The search as a plain kernel carries it, and the compiled parts of each of its functions."""
+    if search is None:
+        return None, {"": {}}
+    search = checked_search(search).compiled_for(signature).fitted(signature)
+    return search, search.variants

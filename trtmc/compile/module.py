@@ -18,6 +18,7 @@ from trtmc.compile.linking import HostCode
 from trtmc.compile.manifest import manifest_bytes, manifest_source
 from trtmc.errors import CompileError
 from trtmc.files import PathLike, atomic_write, existing_file
+from trtmc.signature.search import Search
 
 _lock = threading.Lock()
 # Each module that this process has loaded, with its file. The driver reads its code in place.
@@ -34,6 +35,7 @@ class Module:
     _path: Path | None = field(default=None, repr=False)  # of one that is a library already
     _name: str = "kernel"
     _use_cache: bool = field(default=True, repr=False)
+    _searches: Mapping[str, Search] = field(default_factory=dict, repr=False)
 
     @property
     def architectures(self) -> list[str]:
@@ -66,10 +68,11 @@ def _library_bytes(modules: Sequence[Module], in_place: bool = False) -> bytes |
         signatures |= module.signatures
     declared = {name: text for name, text in signatures.items() if text is not None}
     plans = {name: plan for module in modules for name, plan in module._plans.items()}
+    searches = {name: each for module in modules for name, each in module._searches.items()}
     data = launch_data(list(plans.values()), in_place)
     if not (parts := [module._host for module in modules if module._host]):
-        return launcher_with(list(plans), data, manifest_bytes(declared))
-    generated = {"manifest.c": manifest_source(declared).encode()}
+        return launcher_with(list(plans), data, manifest_bytes(declared, searches))
+    generated = {"manifest.c": manifest_source(declared, searches).encode()}
     generated |= linking.launcher_entries(list(plans), bytes(data)) if plans else {}
     return linking.link(parts, generated, bool(plans), all(each._use_cache for each in modules))
 
@@ -89,7 +92,8 @@ def load_module(path: PathLike) -> Module:
     from trtmc.compile.kernel_library import read_library
 
     library = existing_file(path, "kernel library")
-    return Module(read_library(library).signatures, _path=library, _name=library.stem)
+    read = read_library(library)
+    return Module(read.signatures, _path=library, _name=library.stem, _searches=read.searches)
 
 
 def library_of(module: Module) -> Path:
@@ -103,6 +107,16 @@ def library_of(module: Module) -> Path:
             path.write_bytes(data)
             _loaded[module] = path
         return _loaded[module]
+
+
+def portable_library(path: Path) -> Path:
+    """A file with the functions of a loaded library, which other processes can load too."""
+    with _lock:
+        module = next((module for module, own in _loaded.items() if own == path), None)
+        if module is None or not module._plans:
+            return path
+        portable = path.with_name(f"{path.stem}.portable.so")
+        return portable if portable.exists() else export_library(portable, module)
 
 
 def _private_folder() -> Path:

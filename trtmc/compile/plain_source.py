@@ -8,6 +8,7 @@ from trtmc.compile.launch_plan import Parameter, Planner, Types, kernel_for
 from trtmc.compile.sources import Source, declared_kernels
 from trtmc.dtypes import DType
 from trtmc.errors import CompileError
+from trtmc.signature.search import Config
 
 # Each type in CUDA C++, with its header. The others are bytes.
 _TYPES = {
@@ -34,7 +35,9 @@ _MARK = "trtmc: "
 _LAUNCH = "the launch of the kernel"
 
 
-def kernel_expression(sources: Sequence[Source], kernel: str | None, types: Types) -> str:
+def kernel_expression(
+    sources: Sequence[Source], kernel: str | None, types: Types, parts: Config
+) -> str:
     """Such as `scale<__half>`. A template takes the type variables, in order, unless told."""
     declared = declared_kernels(sources)
     if kernel is None:
@@ -45,7 +48,7 @@ def kernel_expression(sources: Sequence[Source], kernel: str | None, types: Type
                 f"found: {found}"
             )
         (kernel,) = declared
-    kernel = kernel_for(kernel, types)
+    kernel = kernel_for(kernel, types, parts)
     if not re.fullmatch(r"[A-Za-z_:][\w:]*(<[\w:<>, *+-]*>)?", kernel, re.ASCII):
         raise CompileError(
             f"{kernel!r} is no kernel's name; write one like scale or ns::scale<T, 4>"
@@ -56,6 +59,7 @@ def kernel_expression(sources: Sequence[Source], kernel: str | None, types: Type
     if not bracket and declared.get(name):
         bracket, arguments = "<", f"{', '.join(types)}>"
     own = {variable: _TYPES.get(dtype.name, _BYTES)[0] for variable, dtype in types.items()}
+    own |= {part: kernel_for(f"{{{part}}}", {}, parts) for part in parts}
     return name + bracket + re.sub(r"\w+", lambda word: own.get(word[0], word[0]), arguments)
 
 

@@ -16,8 +16,20 @@ from trtmc.compile.cache import DEPENDENCIES, Files, cached, digests_of
 from trtmc.compile.options import DEFAULT_ARCHITECTURES, Architecture
 from trtmc.compile.toolchain import installed_versions, report
 from trtmc.errors import CompileError, TrtmcError
+from trtmc.signature.search import Search
 
+SEARCH = "search.json"  # a worker writes the record of the one that it compiled for, or null
 _OLDEST = 80
+
+
+def chosen_search(declared: Search | None, given: Any) -> Search | None:
+    """`given` is the record of the caller's, which comes before that of the script's decorator."""
+    return Search.from_record(given) if given else declared
+
+
+def compiled_search(files: Files) -> Search | None:
+    record = json.loads(files[SEARCH])
+    return Search.from_record(record) if record else None
 
 
 def targets_for(script: Path, architectures: Sequence[Architecture]) -> list[Architecture]:

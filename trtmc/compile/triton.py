@@ -10,12 +10,13 @@ from trtmc.compile.launch_plan import Parameter, Planner, Record, Sizes, Types
 from trtmc.compile.manifest import check_function_name
 from trtmc.compile.module import Module
 from trtmc.compile.options import Architecture, Architectures, parse_architectures, thread_count
-from trtmc.compile.scripts import compile_script, targets_for
+from trtmc.compile.scripts import compile_script, compiled_search, targets_for
 from trtmc.errors import CompileError
 from trtmc.extras import missing
 from trtmc.files import PathLike, existing_file
 from trtmc.signature.expressions import Expr, Operation, combine, names_in, product
 from trtmc.signature.model import Star
+from trtmc.signature.search import Search, checked_search
 
 MAX_VARIANTS = 256  # for each architecture
 _MULTIPLE = 16  # of addresses and sizes, which lets Triton move 128 bits at once
@@ -98,6 +99,7 @@ def from_triton(
     grid: Sizes,
     kernel: str | None = None,
     function: str = "run",
+    search: Search | None = None,
     constants: Mapping[str, Any] | None = None,
     num_warps: int = 4,
     num_stages: int | None = None,
@@ -121,27 +123,44 @@ def from_triton(
         raise CompileError(f"its types and optional inputs need over {MAX_VARIANTS} variants")
     named = targets_for(path, parse_architectures(architectures))
     targets = sorted({Architecture(each.capability) for each in named}, reverse=True)
-    request = {"kernel": kernel, "constants": constants, "jobs": [job for _, _, job in jobs]}
+    request: Record = {
+        "kernel": kernel,
+        "constants": constants,
+        "jobs": [job for _, _, job in jobs],
+    }
     request["options"] = {"num_warps": num_warps, "num_stages": num_stages}
+    request |= {"signature": signature, "search": search and checked_search(search).record()}
     files = compile_script("triton_worker", path, request, targets, thread_count(threads), cache)
 
-    made = [(t, i, json.loads(files[f"{t}.{i}.json"])) for t in targets for i in range(len(jobs))]
-    grids = [planner.sizes("grid", grid, types, made[0][2]["constants"]) for types, _, _ in jobs]
+    search = compiled_search(files)
+    made = [
+        (function + suffix, target, i, f"{target}.{number}.{i}")
+        for number, suffix in enumerate(search.variants if search else [""])
+        for target in targets
+        for i in range(len(jobs))
+    ]
+    facts = {stem: json.loads(files[f"{stem}.json"]) for *_, stem in made}
+    grids = {s: planner.sizes("grid", grid, jobs[i][0], facts[s]["constants"]) for *_, i, s in made}
     scratch: Record = {"integer": 0}
-    if most := max(facts["scratch"] * facts["num_ctas"] for _, _, facts in made):
+    if most := max(each["scratch"] * each["num_ctas"] for each in facts.values()):
         # It needs memory for each block, as for tensor descriptors: that comes from the workspace.
-        sizes = dict.fromkeys(str(product([most, *each])) for each in grids)
+        sizes = dict.fromkeys(str(product([most, *each])) for each in grids.values())
         size = f"max({', '.join(sizes)}, 0)"
         planner = Planner(f"{planner.signature.text}\nworkspace {_SCRATCH}: uint8[{size}]")
         scratch = {"pointer": [each.name for each in planner.tensors].index(_SCRATCH)}
         planner.parameters = [each for each in planner.parameters if each.record != scratch]
-    variants = [
-        _variant(planner, jobs[i][0], jobs[i][2], grids[i], facts, scratch)
-        | {"absent": jobs[i][1], "code": files[f"{target}.{i}.cubin"]}
-        | {"capability": target.capability, "exact": facts["exact"]}
-        for target, i, facts in made
-    ]
-    plans = {function: planner.plan(variants)}
+    variants: dict[str, list[Record]] = {}
+    for name, target, i, stem in made:
+        types, absent, job = jobs[i]
+        variants.setdefault(name, []).append(
+            _variant(planner, types, job, grids[stem], facts[stem], scratch)
+            | {"absent": absent, "code": files[f"{stem}.cubin"]}
+            | {"capability": target.capability, "exact": facts[stem]["exact"]}
+        )
     return Module(
-        {function: planner.signature.without_call}, plans, _name=path.stem, _use_cache=cache
+        {function: planner.signature.without_call},
+        {name: planner.plan(each) for name, each in variants.items()},
+        _name=path.stem,
+        _use_cache=cache,
+        _searches={function: search} if search else {},
     )

@@ -11,8 +11,13 @@ import triton
 from triton.backends.compiler import GPUTarget
 from triton.compiler import ASTSource, CompilationError
 
-from trtmc.compile.scripts import serve
+from trtmc.compile.launch_plan import variants_of
+from trtmc.compile.scripts import SEARCH, chosen_search, serve
 from trtmc.errors import CompileError
+from trtmc.signature.parser import parse_signature
+from trtmc.signature.search import MARK, describe_config
+
+_OPTIONS = ("num_warps", "num_stages")
 
 
 def _kernels(script: ModuleType) -> dict[str, Any]:
@@ -99,9 +104,41 @@ def _located(error: BaseException, kernels: dict[str, Any]) -> str:
 def _compile(script: ModuleType, request: dict[str, Any], target: str, folder: Path) -> None:
     kernels = _kernels(script)
     kernel = _choose(kernels, request["kernel"])
-    constants = _constants(kernel, request["constants"])
-    options = {name: value for name, value in request["options"].items() if value is not None}
-    for index, job in enumerate(request["jobs"]):
+    declared = getattr(kernel, MARK, None) or getattr(kernel.fn, MARK, None)
+    given = chosen_search(declared, request["search"])
+    search, variants = variants_of(given, parse_signature(request["signature"]))
+    (folder / SEARCH).write_text(json.dumps(search and search.record()))
+    for number, parts in enumerate(variants.values()):
+        own = {name: value for name, value in parts.items() if name not in _OPTIONS}
+        options = request["options"] | {name: parts[name] for name in _OPTIONS if name in parts}
+        options = {name: value for name, value in options.items() if value is not None}
+        constants = _constants(kernel, request["constants"] | own)
+        try:
+            _compile_jobs(
+                kernels,
+                kernel,
+                constants,
+                options,
+                request["jobs"],
+                target,
+                folder / f"{target}.{number}",
+            )
+        except CompileError as error:
+            raise CompileError(
+                f"with {describe_config(parts)}: {error}" if parts else str(error)
+            ) from None
+
+
+def _compile_jobs(
+    kernels: dict[str, Any],
+    kernel: Any,
+    constants: dict[str, Any],
+    options: dict[str, Any],
+    jobs: list[dict[str, Any]],
+    target: str,
+    stem: Path,
+) -> None:
+    for index, job in enumerate(jobs):
         try:
             source = _source(kernel, constants, job)
             result = triton.compile(source, GPUTarget("cuda", int(target), 32), options)
@@ -118,8 +155,8 @@ def _compile(script: ModuleType, request: dict[str, Any], target: str, folder: P
         facts["constants"] = {
             name: value for name, value in constants.items() if type(value) is int
         }
-        (folder / f"{target}.{index}.cubin").write_bytes(result.asm["cubin"])
-        (folder / f"{target}.{index}.json").write_text(json.dumps(facts))
+        Path(f"{stem}.{index}.cubin").write_bytes(result.asm["cubin"])
+        Path(f"{stem}.{index}.json").write_text(json.dumps(facts))
 
 
 if __name__ == "__main__":

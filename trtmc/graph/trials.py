@@ -1,7 +1,6 @@
 """A swap's region on its own: the shapes that it meets, and engines with and without the kernel."""
 
-import contextlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from trtmc.engine_builder import EngineBuilder
@@ -13,7 +12,7 @@ from trtmc.graph.view import NetworkView
 from trtmc.kernel import input_names
 from trtmc.network_notes import Place
 from trtmc.operands import operand_of
-from trtmc.profiles import ShapeRange, checked_profile
+from trtmc.profiles import ShapeRange, each_profile_shape
 
 Shapes = dict[str, tuple[int, ...]]  # by the name of the kernel's input
 
@@ -31,33 +30,22 @@ def fed_arguments(record: SwapRecord) -> dict[Place, str]:
     return fed
 
 
-@contextlib.contextmanager
-def _inputs_shaped(shapes: Sequence[tuple[Any, Any]]) -> Iterator[None]:
-    declared = [tuple(tensor.shape) for tensor, _ in shapes]
-    try:
-        for tensor, shape in shapes:
-            tensor.shape = shape
-        yield
-    finally:
-        for (tensor, _), shape in zip(shapes, declared, strict=True):
-            tensor.shape = shape
-
-
 def shapes_met(
     network: Any, records: Sequence[SwapRecord], profiles: Sequence[Mapping[str, ShapeRange]]
 ) -> list[list[Shapes]]:
     """For each swap, its inputs' distinct shapes at each profile's least, usual and greatest."""
     met: list[list[Shapes]] = [[] for _ in records]
+
+    def look() -> None:
+        for record, known in zip(records, met, strict=True):
+            shapes = {
+                name: _static_shape(network, place.tensor(network))
+                for name, place in tensor_arguments(record).items()
+            }
+            known += [] if shapes in known else [shapes]
+
     for profile in profiles:
-        ranges = [each for each in checked_profile(network, profile) if not each[0].is_shape_tensor]
-        for point in range(3):
-            with _inputs_shaped([(tensor, sizes[point]) for tensor, sizes in ranges]):
-                for record, known in zip(records, met, strict=True):
-                    shapes = {
-                        name: _static_shape(network, place.tensor(network))
-                        for name, place in tensor_arguments(record).items()
-                    }
-                    known += [] if shapes in known else [shapes]
+        each_profile_shape(network, profile, look)
     return met
 
 

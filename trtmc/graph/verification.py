@@ -21,15 +21,9 @@ from trtmc.kernel import call_of
 from trtmc.network_index import Node
 from trtmc.network_notes import Place, notes_of
 from trtmc.profiles import ShapeRange
+from trtmc.samples import MakeInput, default_tolerance, given_values, index_limit, random_values
 from trtmc.signature.call import TensorType
 from trtmc.timing import gpu_microseconds
-
-# Given a kernel input's name, shape and NumPy type, it returns values, or None for random ones.
-MakeInput = Callable[[str, tuple[int, ...], Any], np.ndarray | None]
-
-# Eight units in the last place, and for fp32 room for a sum in another order.
-_TOLERANCES = {"float32": 1e-4, "float16": 2**-7, "bfloat16": 2**-4}
-_NARROW_TOLERANCE = 0.25
 
 
 @dataclass(frozen=True)
@@ -89,20 +83,11 @@ class _Trial:
         self.rng = np.random.default_rng(0)
 
     def values(self, name: str, dtype: DType, shapes: Shapes, positive: bool = False) -> np.ndarray:
-        shape = shapes[name]
-        if self.make_input and (given := self.make_input(name, shape, dtype.numpy)) is not None:
-            if np.shape(given) != shape:
-                raise ValueError(
-                    f"make_input gave {name!r} the shape {np.shape(given)}, not {shape}"
-                )
-            return np.asarray(given).astype(dtype.numpy)
-        if dtype.is_float:
-            normal = self.rng.standard_normal(shape, np.float32)
-            return np.asarray(np.abs(normal) + 0.1 if positive else normal).astype(dtype.numpy)
-        # An integer may be an index into another input.
-        sizes = [size for other, each in shapes.items() if other != name for size in each if size]
-        limit = 2 if dtype.name == "bool" else min([2 ** min(dtype.bits - 1, 7), *sizes])
-        return np.asarray(self.rng.integers(0, limit, shape)).astype(dtype.numpy)
+        given = given_values(self.make_input, name, shapes[name], dtype)
+        if given is not None:
+            return given
+        limit = index_limit(name, dtype, shapes)
+        return random_values(self.rng, dtype, shapes[name], limit, positive)
 
     def check_memory(self, shapes: Shapes) -> None:
         record = self.record
@@ -155,8 +140,7 @@ class _Trial:
             raise VerificationError(f"{what} has the shape {found.shape}, not {expected.shape}")
         tolerance = self.tolerance
         if tolerance is None and dtypes[-1].is_float:
-            floats = [each for each in (*dtypes, *self.record.types.values()) if each.is_float]
-            tolerance = max(_TOLERANCES.get(each.name, _NARROW_TOLERANCE) for each in floats)
+            tolerance = default_tolerance([*dtypes, *self.record.types.values()])
         errors = relative_errors(found, expected)
         if (wrong := errors > tolerance if tolerance else errors + (found != expected) > 0).any():
             first = np.unravel_index(wrong.argmax(), wrong.shape)

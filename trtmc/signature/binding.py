@@ -1,5 +1,6 @@
 """Fits arguments to a signature: finds its dimensions and types, and refuses what does not fit."""
 
+import dataclasses
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -84,8 +85,13 @@ class _Binder:
         )
         arguments = tuple(self._argument(each, call) for each in signature.call)
         allocates = self._size(signature.allocates, "what it allocates")
-        return Call(
-            call.inputs, call.outputs, call.workspaces, arguments, tuple(self.checks), allocates
+        return dataclasses.replace(
+            call,
+            arguments=arguments,
+            checks=tuple(self.checks),
+            allocates=allocates,
+            sizes=tuple(sorted((n, s) for n, s in self.sizes.items() if n not in self.arguments)),
+            types=tuple(sorted(self.types.items())),
         )
 
     def _title(self, spec: TensorSpec) -> str:

@@ -1,7 +1,7 @@
 """One use of a kernel, with every type known and every size an expression of its inputs' axes."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from trtmc.dtypes import DType
@@ -66,6 +66,30 @@ class ScalarArgument:
 
 
 @dataclass(frozen=True)
+class TableConfig:
+    name: str  # such as "tile=8 stages=2"
+    variant: str  # what it adds to the function's name
+    call: "Call"
+
+
+@dataclass(frozen=True)
+class Row:
+    config: int
+    ranges: tuple[tuple[int, int], ...] | None  # of the table's sizes, if it is tuned
+    when: Expr = 1
+    microseconds: float | None = None
+
+
+@dataclass(frozen=True)
+class Table:
+    """The first row that fits a call's sizes gives its config."""
+
+    sizes: tuple[tuple[str, Expr], ...]
+    configs: tuple[TableConfig, ...]
+    rows: tuple[Row, ...]
+
+
+@dataclass(frozen=True)
 class Call:
     inputs: tuple[CallTensor, ...]
     outputs: tuple[CallTensor, ...]
@@ -73,6 +97,10 @@ class Call:
     arguments: tuple[TensorArgument | ScalarArgument, ...]
     checks: tuple[Check, ...] = ()
     allocates: Expr = 0
+    sizes: tuple[tuple[str, Expr], ...] = ()  # of the signature's dimensions
+    types: tuple[tuple[str, DType], ...] = ()  # of its type variables
+    table: Table | None = None
+    origin: Any = field(default=None, compare=False)  # with a table: its kernel and its usage
 
     def tensor(self, argument: TensorArgument) -> CallTensor:
         roles = {"input": self.inputs, "output": self.outputs, "workspace": self.workspaces}

@@ -1,0 +1,45 @@
+#include "plugin/core/drafts.h"
+
+#include <cstdlib>
+#include <map>
+#include <mutex>
+
+#include "plugin/core/error.h"
+
+namespace trtmc {
+namespace {
+
+constexpr std::string_view kMark = "draft ";
+
+std::mutex mutex;
+// Never destroyed: networks may outlive static destructors.
+auto& drafts = *new std::multimap<int64_t, Layer*>;
+
+}  // namespace
+
+std::shared_ptr<Layer> layer_or_draft(std::string kernel_name, std::string spec,
+                                      std::string fault) {
+  if (spec.compare(0, kMark.size(), kMark) != 0) {
+    return std::make_shared<Layer>(std::move(kernel_name), std::move(spec), std::move(fault));
+  }
+  const int64_t number = std::strtoll(spec.c_str() + kMark.size(), nullptr, 10);
+  auto* layer =
+      new Layer(std::move(kernel_name), spec.substr(spec.find('\n') + 1), std::move(fault));
+  std::unique_lock lock(mutex);
+  const auto entry = drafts.emplace(number, layer);
+  lock.unlock();
+  return {layer, [entry](Layer* own) {
+            const std::lock_guard lock(mutex);
+            drafts.erase(entry);
+            delete own;
+          }};
+}
+
+void revise_draft(int64_t number, const std::string& shape_spec) {
+  const std::lock_guard lock(mutex);
+  const auto [first, end] = drafts.equal_range(number);
+  if (first == end) fail("its layer is gone, and cannot take a table");
+  for (auto each = first; each != end; ++each) each->second->revise(shape_spec);
+}
+
+}  // namespace trtmc

@@ -1,0 +1,17 @@
+// A layer joins a network before the ranges of its shapes are known, and TensorRT cannot replace a
+// layer's plugin. So a layer that is yet to be tuned is a draft, whose table can be revised.
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "plugin/core/layer.h"
+
+namespace trtmc {
+
+// A draft's spec starts with the line `draft NUMBER`, which the layer does not keep.
+std::shared_ptr<Layer> layer_or_draft(std::string kernel_name, std::string spec, std::string fault);
+
+void revise_draft(int64_t number, const std::string& shape_spec);
+
+}  // namespace trtmc

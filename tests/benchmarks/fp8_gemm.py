@@ -1,0 +1,64 @@
+"""The FP8 batched GEMM, tuned, beside cuBLASLt. It needs torch."""
+
+import itertools
+import statistics
+
+import trtmc
+from tests.benchmarks import cublaslt
+from tests.benchmarks.results import ratio_of, spreads
+from tests.support.files import FP8_GEMM
+from trtmc.autotune import Tuner
+
+MODES, BATCHES, ROWS = ("tensor", "blocks"), (1, 8, 32), (1, 16, 128, 1024, 4096)
+WEIGHTS = ((4096, 7168), (7168, 2048), (4096, 4096))
+SHAPES = [(mode, g, m, *nk) for mode, g, m, nk in itertools.product(MODES, BATCHES, ROWS, WEIGHTS)]
+
+
+def keywords(mode, batch, m, n, k):
+    """For Tuner.tune."""
+    if mode == "tensor":
+        scales = {"a_scale": True, "b_scale": True, "SA": batch, "SB": batch}
+    else:
+        scales = {"a_block_scales": True, "b_block_scales": True}
+    return {"G": batch, "M": m, "N": n, "K": k} | scales
+
+
+def _measure(kernel, shape):
+    mode, batch, m, n, k = shape
+    problem = cublaslt.random_problem(*shape)
+    ways = cublaslt.peers(problem) | {"trtmc": lambda: kernel(**problem)}
+    graphs = {name: cublaslt.graphed(run) for name, run in ways.items()}
+    exact = cublaslt.exact(problem, batch - 1)
+    for name, (replay, result) in graphs.items():
+        replay(0)
+        error = (result[-1, :m] - exact).norm() / exact.norm()
+        assert error < 3e-3, f"{name} is off by {error} at {shape}"
+    times = spreads({name: replay for name, (replay, _) in graphs.items()})
+    return {
+        "mode": mode,
+        "batch": batch,
+        "M": m,
+        "N": n,
+        "K": k,
+        "us": times,
+        "ratio": ratio_of(times),
+    }
+
+
+def run():
+    kernel, rows = trtmc.load_kernel(FP8_GEMM), []
+    with Tuner() as tuner:
+        for shape in SHAPES:
+            tuned = tuner.tune(kernel, **keywords(*shape))
+            rows.append(_measure(tuned, shape) | {"config": tuner.reports[-1].best})
+    means = {
+        f"{mode}, M {'up to' if small else 'above'} 128, {which}": statistics.geometric_mean(
+            each["ratio"]
+            for each in rows
+            if (each["mode"], each["M"] <= 128) == (mode, small) and each["batch"] in batches
+        )
+        for mode in MODES
+        for small in (True, False)
+        for which, batches in (("all batches", BATCHES), ("batch 1", (1,)))
+    }
+    return {"summary": means, "rows": rows}

@@ -1,0 +1,26 @@
+"""Times with their spread."""
+
+import numpy as np
+
+from trtmc.timing import Stopwatch
+
+
+def spread(samples):
+    low, median, high = np.percentile(samples, [10, 50, 90]).round(3).tolist()
+    return {"median": median, "p10": low, "p90": high}
+
+
+def spreads(runs, rounds=31, cold=True):
+    """In microseconds, by name. The runs take turns, in an order that rotates."""
+    stopwatch, names = Stopwatch(cold), list(runs)
+    samples = {name: [] for name in names}
+    for _ in range(2 + rounds):
+        names.append(names.pop(0))
+        for name, time in zip(names, stopwatch.sample([runs[n] for n in names]), strict=True):
+            samples[name].append(time)
+    return {name: spread(each[2:]) for name, each in samples.items()}
+
+
+def ratio_of(times, own="trtmc"):
+    """The best peer's time over ours."""
+    return min(each["median"] for name, each in times.items() if name != own) / times[own]["median"]

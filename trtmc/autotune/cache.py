@@ -1,0 +1,132 @@
+"""The tuning cache: one JSON file, with a line for each entry. docs/tuning.md has the format."""
+
+import dataclasses
+import fcntl
+import json
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from trtmc.dispatch import Choice, mode_key
+from trtmc.errors import TuningError
+from trtmc.files import PathLike, atomic_write, check_writable
+from trtmc.records import from_record
+
+FORMAT = "trtmc tuning cache"
+VERSION = 1
+MAX_BYTES = 1 << 26
+
+
+@dataclass(frozen=True)
+class Entry:
+    kernel: str  # for the reader, and to tell that the kernel has changed
+    function: str
+    content: str  # a digest of its library, its signature and its search
+    gpu: str
+    types: dict[str, str]
+    none: list[str]
+    scalars: dict[str, Any]
+    bucket: dict[str, list[int]]
+    config: dict[str, Any]
+    microseconds: float
+    complete: bool = True  # whether every candidate had its turn
+
+    def __post_init__(self) -> None:
+        for name, ends in self.bucket.items():
+            if len(ends) != 2 or not 0 <= ends[0] <= ends[1] < 2**63:
+                raise ValueError(f"the range of {name} cannot be {ends}")
+        if not 0 <= self.microseconds < math.inf:
+            raise ValueError(f"a time cannot be {self.microseconds}")
+
+    @property
+    def choice(self) -> Choice:
+        mode = {"types": self.types, "none": self.none, "scalars": self.scalars}
+        bucket = {name: (low, high) for name, (low, high) in self.bucket.items()}
+        return Choice(mode, bucket, self.config, self.microseconds)
+
+    @property
+    def key(self) -> tuple[Any, ...]:
+        own = self.choice
+        return (
+            self.function,
+            self.content,
+            self.gpu,
+            mode_key(own.mode),
+            *sorted(own.bucket.items()),
+        )
+
+
+def read_entries(path: Path) -> list[Entry]:
+    """A file that does not exist has none."""
+    if not path.exists():
+        return []
+    if not path.is_file():
+        raise TuningError(f"the tuning cache {path} is no file; name one")
+    try:
+        if path.stat().st_size > MAX_BYTES:
+            raise ValueError(f"it has over {MAX_BYTES} bytes")
+        record = json.loads(path.read_bytes())
+        if not isinstance(record, dict) or record.get("format") != FORMAT:
+            raise TuningError(f"{path} is no tuning cache; name another file")
+        if record.get("version") != VERSION:
+            raise TuningError(
+                f"the tuning cache {path} has format version {record.get('version')!r:.20}, but "
+                f"this trtmc reads {VERSION}; upgrade trtmc"
+            )
+        return from_record(_File, record).entries
+    except (ValueError, RecursionError) as error:
+        raise TuningError(
+            f"the tuning cache {path} is damaged ({error}); mend it, or delete it and tune again"
+        ) from None
+
+
+@dataclass(frozen=True)
+class _File:
+    entries: list[Entry]
+
+
+def _merged(entries: Iterable[Entry]) -> list[Entry]:
+    """A later entry replaces an earlier one, unless it was cut short and that one was not."""
+    by_key: dict[tuple[Any, ...], Entry] = {}
+    for each in entries:
+        if each.complete or not (each.key in by_key and by_key[each.key].complete):
+            by_key[each.key] = each
+    return sorted(by_key.values(), key=lambda each: (each.kernel, each.key))
+
+
+class TuningCache:
+    """With no path, it lasts as long as the object."""
+
+    def __init__(self, path: PathLike | None) -> None:
+        self.path = None if path is None else Path(path).absolute()
+        self.entries: list[Entry] = []
+        self.refresh()
+
+    def __str__(self) -> str:
+        return "the tuning cache" + (f" {self.path}" if self.path else "")
+
+    def refresh(self) -> None:
+        if self.path:
+            self.entries = read_entries(self.path)
+
+    def check_writable(self) -> None:
+        if self.path:
+            check_writable(self.path)
+
+    def add(self, entry: Entry) -> None:
+        if self.path is None:
+            self.entries = _merged([*self.entries, entry])
+            return
+        real = self.path.resolve()
+        # The file itself is replaced at each write, so the lock is on another.
+        with open(real.with_name(f".{real.name}.lock"), "ab") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            self.entries = _merged([*read_entries(real), entry])
+            lines = ",\n".join(json.dumps(dataclasses.asdict(each)) for each in self.entries)
+            text = f'{{"format": "{FORMAT}", "version": {VERSION}, "entries": [\n{lines}\n]}}\n'
+            if len(text) > MAX_BYTES:
+                raise TuningError(f"{self} is full, at {MAX_BYTES} bytes; start another")
+            with atomic_write(real) as file:
+                file.write(text.encode())

@@ -1,0 +1,276 @@
+"""Tunes what the cache lacks, and hands the results to kernels and networks."""
+
+import contextlib
+import dataclasses
+import functools
+import hashlib
+import json
+import math
+import numbers
+import statistics
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from trtmc import device
+from trtmc.autotune.buckets import (
+    Bucket,
+    BucketOf,
+    MakeBuckets,
+    chosen_for,
+    describe_sizes,
+    is_covered,
+    make_buckets,
+)
+from trtmc.autotune.cache import Entry, TuningCache
+from trtmc.autotune.contest import Contest, Settings
+from trtmc.autotune.networks import problems_of, write_table
+from trtmc.autotune.problem import Problem, described_problem
+from trtmc.autotune.remote_bench import RemoteBench
+from trtmc.compile.module import portable_library
+from trtmc.dispatch import Choice, mode_key
+from trtmc.errors import TuningError
+from trtmc.files import PathLike
+from trtmc.kernel import Kernel, Tuned
+from trtmc.kernel_layer import mention_default
+from trtmc.network_notes import notes_of
+from trtmc.profiles import ShapeRange
+from trtmc.progress import say
+from trtmc.samples import MakeInput
+from trtmc.signature.search import describe_config
+
+_Reference = Callable[..., Any]
+
+
+@dataclass(frozen=True)
+class Report:
+    """What timing one bucket gave. A config is known by its text, such as `tile=8 stages=2`."""
+
+    kernel: str
+    bucket: dict[str, tuple[int, int]]
+    sizes: dict[str, int]  # at which it was timed
+    best: str
+    microseconds: dict[str, float]
+    dropped: dict[str, str]  # with the cause
+
+
+@functools.cache
+def _library_digest(library: Path) -> bytes:
+    return hashlib.sha256(portable_library(library).read_bytes()).digest()
+
+
+def content_of(kernel: Kernel) -> str:
+    assert kernel.search
+    own = json.dumps([kernel.signature.split(), kernel.search.record()], sort_keys=True).encode()
+    return hashlib.sha256(_library_digest(kernel.library) + own).hexdigest()[:32]
+
+
+def _check_number(name: str, value: Any, least: str) -> None:
+    is_number = isinstance(value, numbers.Real) and not isinstance(value, bool)
+    if not is_number or not 0 <= value < math.inf or (value == 0 and least == "above"):
+        raise ValueError(f"{name} is {value!r}; use a number {least} 0")
+
+
+class Tuner:
+    """docs/tuning.md describes the settings. `reports` has what it has timed.
+
+    Inside a `with` block, the process that runs the candidates is kept between calls.
+    """
+
+    def __init__(
+        self,
+        cache: PathLike | None = None,
+        *,
+        measure: bool | None = None,
+        seconds: float | None = None,
+        buckets: MakeBuckets | Mapping[str, MakeBuckets] | None = None,
+        bucket_of: BucketOf | Mapping[str, BucketOf] | None = None,
+        make_input: MakeInput | Mapping[str, MakeInput] | None = None,
+        reference: _Reference | Mapping[str, _Reference] | None = None,
+        tolerance: float | None = None,
+        cold: bool = True,
+        exhaustive: bool = False,
+        retune: bool = False,
+        timeout: float = 10,
+        gpu: str | None = None,
+    ) -> None:
+        for name, value in (("seconds", seconds), ("tolerance", tolerance)):
+            _check_number(name, 0 if value is None else value, "from")
+        _check_number("timeout", timeout, "above")
+        self.reports: list[Report] = []
+        self._cache, self._measure, self._named_gpu = TuningCache(cache), measure, gpu
+        self._seconds = math.inf if seconds is None else seconds
+        self._buckets = functools.partial(make_buckets, make=buckets, bucket_of=bucket_of)
+        self._settings: Callable[[str], Settings] = lambda name: Settings(
+            chosen_for(make_input, name),
+            chosen_for(reference, name),
+            tolerance,
+            exhaustive,
+            timeout,
+        )
+        self._bench, self._holders, self._retune = RemoteBench(cold), 0, retune
+        self._timed: set[tuple[Any, ...]] = set()  # the keys of this object's own entries
+        self._say_once = functools.cache(say)
+
+    def __enter__(self) -> "Tuner":
+        self._holders += 1
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._holders -= 1
+        if not self._holders:
+            self._bench.close()
+
+    def tune(self, kernel: Kernel, /, **problem: Any) -> Kernel:
+        """Returns the kernel with all that is known of it, for direct calls and for any network.
+
+        The keywords are the signature's names: a dimension's size or its (least, greatest), a type,
+        a scalar, True for an optional input, or an input's own values.
+        """
+        if not isinstance(kernel, Kernel) or kernel.search is None:
+            raise ValueError(
+                f"{getattr(kernel, 'name', kernel)!r} has no search; compile it with one, or give "
+                "load_kernel search="
+            )
+        described = described_problem(kernel, problem)
+        if pins := described.usage.pins:
+            raise ValueError(f"{kernel.name}: {min(pins)} is what the tuner finds; leave it out")
+        self._solve([described])
+        return self._tuned(kernel)
+
+    def apply(
+        self, network: Any, profiles: Sequence[Mapping[str, ShapeRange]] | None = None
+    ) -> None:
+        """Tunes the network's kernels, and writes their tables. EngineBuilder calls it itself."""
+        problems = problems_of(network, profiles)
+        self._solve([each for own in problems.values() for each in own])
+        tuned = functools.cache(self._tuned)
+        for index in problems:
+            write_table(network, index, tuned(notes_of(network).drafts[index].call.origin[0]))
+
+    def _gpu(self, entries: Sequence[Entry]) -> str | None:
+        if self._named_gpu is not None:
+            return self._named_gpu
+        if not device.why_no_gpu():
+            return device.describe_gpu().name
+        if len(names := sorted({each.gpu for each in entries})) > 1:
+            raise TuningError(
+                f"{self._cache} is for {' and '.join(names)}; name the GPU to build for"
+            )
+        return names[0] if names else None
+
+    def _entries(self, kernel: Kernel) -> list[Entry]:
+        content = content_of(kernel)
+        same = [each for each in self._cache.entries if each.function == kernel.function]
+        own = [each for each in same if each.content == content]
+        if stale := sum(each.kernel == kernel.name and each.content != content for each in same):
+            self._say_once(
+                f"{self._cache} has {stale} stale entries, for another build of {kernel.name}; "
+                "they are kept, and not used"
+            )
+        gpu = self._gpu(own)
+        if own and not (own := [each for each in own if each.gpu == gpu]):
+            self._say_once(f"{self._cache} has {kernel.name} only for other GPUs than {gpu}")
+        return own
+
+    def _tuned(self, kernel: Kernel) -> Kernel:
+        fresh = [each.choice for each in self._entries(kernel)]
+        taken = {(mode_key(each.mode), *sorted(each.bucket.items())) for each in fresh}
+        kept = [
+            c
+            for c in kernel._tuned.choices
+            if (mode_key(c.mode), *sorted(c.bucket.items())) not in taken
+        ]
+        return dataclasses.replace(kernel, _tuned=Tuned(fresh + kept))
+
+    def _lacks(self, problem: Problem, bucket: Bucket, choices: Sequence[Choice]) -> bool:
+        covers = [each.bucket for each in problem.usage.relevant(choices)]
+        return not is_covered(bucket.ranges, covers) and bool(problem.points(bucket))
+
+    def _final(self, kernel: Kernel) -> list[Choice]:
+        """The results that need no more timing."""
+        return [
+            each.choice
+            for each in self._entries(kernel)
+            if each.key in self._timed or (each.complete and not self._retune)
+        ]
+
+    def _solve(self, problems: Sequence[Problem]) -> None:
+        self._cache.refresh()
+        distinct = {
+            (content_of(p.kernel), p.kernel.function, mode_key(p.usage.mode), *p.ranges.items()): p
+            for p in problems
+        }
+        work = [(p, bucket) for p in distinct.values() for bucket in self._buckets(p.ranges)]
+        final = functools.cache(self._final)
+        work = [(p, bucket) for p, bucket in work if self._lacks(p, bucket, final(p.kernel))]
+        if work and self._can_measure():
+            self._cache.check_writable()
+            with self, self._spending() as deadline:
+                for done, (problem, bucket) in enumerate(work):
+                    now = time.monotonic()
+                    if now >= deadline:
+                        say(f"The time for tuning is spent, with {len(work) - done} buckets to go")
+                        break
+                    if self._lacks(problem, bucket, self._final(problem.kernel)):
+                        own = now + (deadline - now) / (len(work) - done)
+                        self._time(problem, bucket, own, f"{done + 1}/{len(work)}")
+        known = functools.cache(self._tuned)
+        for problem, bucket in work:
+            if self._lacks(problem, bucket, known(problem.kernel)._tuned.choices):
+                mention_default(problem.kernel.name)
+
+    def _can_measure(self) -> bool:
+        if self._measure is False:
+            return False
+        cause = device.why_no_gpu()
+        if not cause and self._named_gpu not in (None, own := device.describe_gpu().name):
+            cause = f"this one is {own}, not {self._named_gpu}"
+        if cause and self._measure:
+            raise TuningError(f"tuning needs a GPU, and {cause}")
+        return not cause
+
+    @contextlib.contextmanager
+    def _spending(self) -> Iterator[float]:
+        start = time.monotonic()
+        try:
+            yield start + self._seconds
+        finally:
+            self._seconds -= time.monotonic() - start
+
+    def _time(self, problem: Problem, bucket: Bucket, deadline: float, progress: str) -> None:
+        kernel, points = problem.kernel, problem.points(bucket)
+        title = f"Tuning {kernel.name} {progress}, {describe_sizes(bucket.ranges)}"
+        configs = problem.usage.allowed_throughout(bucket.ranges)
+        if not configs:
+            say(f"{title}: the rule allows no config at all of these sizes; cut them finer")
+            return
+        settings = self._settings(kernel.name)
+        contest = Contest(self._bench, problem, configs, points, settings, deadline)
+        winner, names = contest.run(), list(map(describe_config, configs))
+        dropped = {names[i]: cause for i, cause in contest.faults.items()}
+        for name, cause in dropped.items():
+            say(f"{title}: dropped {name}: {cause}")
+        if winner is None:
+            return
+        times = {names[i]: statistics.median(each) for i, each in contest.samples.items() if each}
+        entry = Entry(
+            kernel.name,
+            kernel.function,
+            content_of(kernel),
+            device.describe_gpu().name,
+            **problem.usage.mode,
+            bucket={name: list(ends) for name, ends in bucket.ranges.items()},
+            config=configs[winner],
+            microseconds=round(times[names[winner]], 2),
+            complete=contest.complete,
+        )
+        self._cache.add(entry)
+        self._timed.add(entry.key)
+        self.reports.append(
+            Report(kernel.name, bucket.ranges, points[0], names[winner], times, dropped)
+        )
+        cut = "" if contest.complete else ", cut short"
+        say(f"{title}: {names[winner]}, {entry.microseconds} us, the best of {len(times)}{cut}")
