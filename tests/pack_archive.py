@@ -6,7 +6,7 @@ import sys
 import tarfile
 from pathlib import Path
 
-GROUPS = ("tvm_ffi", "runtime", "checkpoints", "onnx", "absl", "pytest", "plot")
+GROUPS = ("tvm_ffi", "runtime", "checkpoints", "onnx", "absl", "pytest", "plot", "chat")
 GROUPS += ("cuda", "nvrtc", "cutlass", "cutedsl", "triton", "ninja")
 
 

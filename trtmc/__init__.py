@@ -25,7 +25,7 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
-    if name in ("autotune", "byok", "compile", "errors", "graph", "runtime"):
+    if name in ("autotune", "byok", "compile", "errors", "families", "graph", "kernels", "runtime"):
         return importlib.import_module(f"trtmc.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'trtmc' has no attribute {name!r}")

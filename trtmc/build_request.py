@@ -52,6 +52,7 @@ class BuildRequest:
     max_shapes: str | Mapping[str, Sequence[int]] | None = None
     kernels: Sequence["Kernel"] = ()
     tuner: "Tuner | None" = None
+    optimize: bool = False
 
     def __post_init__(self) -> None:
         for name in ("model_dir", "output_path"):

@@ -2,7 +2,7 @@
 
 import functools
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -20,6 +20,7 @@ from trtmc.families.decoder import Decoder
 from trtmc.files import check_writable
 from trtmc.graph.verification import verify_once
 from trtmc.kernel_layer import BUILT_IN_KERNELS
+from trtmc.kernels import optimize
 from trtmc.network_index import NetworkIndex, network_inputs, network_outputs
 from trtmc.network_notes import notes_of
 from trtmc.onnx_models import parse_model
@@ -41,7 +42,7 @@ class _Model:
 
 
 def _new_builder(request: BuildRequest) -> EngineBuilder:
-    if request.verify:
+    if request.verify or request.optimize:
         load_tensorrt(request.backend).require_gpu()
     return EngineBuilder(
         backend=request.backend,
@@ -55,7 +56,9 @@ def _from_checkpoint(request: BuildRequest) -> _Model:
     name = family_name(checkpoint, request.family)
     family = FAMILIES[name](checkpoint)
     shape = family.shape
-    capacity = request.max_sequence_length or shape.max_positions
+    capacity = request.max_sequence_length or min(
+        shape.usual_length or shape.max_positions, shape.max_positions
+    )
     if capacity > shape.max_positions:
         raise ValueError(
             f"max_sequence_length is {capacity}, but {checkpoint} has {shape.max_positions} "
@@ -121,8 +124,6 @@ def _engine_facts(network: Any, file: str) -> EngineFacts:
         for i, kernel in kernels.items()
         if index.nodes[i] in live
     ]
-    if unused := [i for i in kernels if index.nodes[i] not in live]:
-        say(f"Nothing reads {index.nodes[unused[0]].layer.name}, so the engine leaves it out")
     operand = functools.partial(operand_of, network, what="an input or output of the network")
     inputs, outputs = (
         {each.name: str(operand(each).type) for each in tensors}
@@ -140,26 +141,37 @@ def _verify(network: Any, engine: EngineFacts, verified: dict[str, Any], level: 
                 say(str(report))
 
 
-def build(request: BuildRequest) -> None:
-    """Writes the bundle. If anything fails, a file at `output_path` stays as it was."""
-    check_writable(request.output_path)
+def read_model(request: BuildRequest) -> _Model:
     with stage(f"Reading {request.model_dir}"):
-        model = _from_onnx(request) if names_onnx(request) else _from_checkpoint(request)
-    engines: list[EngineFacts] = []
-    verified: dict[str, Any] = {}
-    for index, builder in enumerate(model.networks):
-        network, tensorrt = builder.network, tensorrt_of(builder.network)
-        _transform(request, network, index)
-        if request.tuner is not None:
-            request.tuner.apply(network)
-        engines.append(_engine_facts(network, f"engine_{index}.plan"))
-        if request.verify:
-            _verify(network, engines[-1], verified, request.optimization_level)
-        count = len(engines[-1].kernel_layers)
-        with stage(f"Building engine {index} with {tensorrt}, with {count} kernel layers"):
-            model.files[engines[-1].file] = builder.build()
-    if request.verify and not verified:
-        raise GraphError("there is nothing to verify; replace layers with trtmc.graph")
+        return _from_onnx(request) if names_onnx(request) else _from_checkpoint(request)
+
+
+def build_engine(
+    request: BuildRequest, builder: EngineBuilder, index: int, verified: dict[str, Any]
+) -> tuple[EngineFacts, memoryview]:
+    network, level = builder.network, request.optimization_level
+    _transform(request, network, index)
+    if request.tuner is not None:
+        request.tuner.apply(network)
+    if request.verify:
+        _verify(network, _engine_facts(network, ""), verified, level)
+    if request.optimize:
+        with stage(f"Trying trtmc's kernels in engine {index}"):
+            optimize(network, tuner=request.tuner, optimization_level=level)
+    facts = _engine_facts(network, f"engine_{index}.plan")
+    made = {each.layer for each in facts.kernel_layers}
+    for i, name in notes_of(network).kernel_layers.items():
+        if name not in BUILT_IN_KERNELS and network.get_layer(i).name not in made:
+            say(f"Nothing reads {network.get_layer(i).name}, so the engine leaves it out")
+    count, tensorrt = len(facts.kernel_layers), tensorrt_of(network)
+    with stage(f"Building engine {index} with {tensorrt}, with {count} kernel layers"):
+        return facts, builder.build()
+
+
+def write_model(
+    request: BuildRequest, model: _Model, built: Sequence[tuple[EngineFacts, Any]]
+) -> None:
+    tensorrt, engines = load_tensorrt(request.backend), [facts for facts, _ in built]
     manifest = Manifest(
         family=model.family,
         task=model.task,
@@ -171,5 +183,16 @@ def build(request: BuildRequest) -> None:
         engines=engines,
         decoder=model.decoder,
     )
-    write_bundle(request.output_path, manifest, model.files)
+    write_bundle(request.output_path, manifest, model.files | {f.file: plan for f, plan in built})
     say(f"Wrote {request.output_path}, {os.path.getsize(request.output_path) / 1e6:.1f} MB")
+
+
+def build(request: BuildRequest) -> None:
+    """Writes the bundle. If anything fails, a file at `output_path` stays as it was."""
+    check_writable(request.output_path)
+    model = read_model(request)
+    verified: dict[str, Any] = {}
+    built = [build_engine(request, each, i, verified) for i, each in enumerate(model.networks)]
+    if request.verify and not (verified or request.optimize):
+        raise GraphError("there is nothing to verify; replace layers with trtmc.graph")
+    write_model(request, model, built)

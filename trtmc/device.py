@@ -5,7 +5,7 @@ import ctypes
 import functools
 import math
 import weakref
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -120,9 +120,44 @@ class Event:
     def record(self, stream: int) -> None:
         call("cuEventRecord", self._handle, stream)
 
-    def microseconds_since(self, start: "Event") -> float:
+    def synchronize(self) -> None:
         call("cuEventSynchronize", self._handle)
+
+    def microseconds_since(self, start: "Event") -> float:
+        self.synchronize()
         return 1000 * float(call("cuEventElapsedTime", start._handle, self._handle))
+
+
+class Graph:
+    """A CUDA graph of what `work` queues on the stream that it is given."""
+
+    def __init__(self, work: Callable[[int], object]) -> None:
+        # On a stream that the default one does not wait for, other threads cannot spoil it.
+        stream = call("cuStreamCreate", 1)
+        mode = driver().CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED
+        call("cuStreamBeginCapture", stream, mode)
+        try:
+            work(int(stream))
+        finally:
+            status, self.definition = driver().cuStreamEndCapture(stream)
+            call("cuStreamDestroy", stream)
+        if status != 0:
+            raise TrtmcError(f"the work cannot be captured in a CUDA graph: {status.name}")
+        _release_with(self, "cuGraphDestroy", self.definition)
+        self._handle = call("cuGraphInstantiate", self.definition, 0)
+        _release_with(self, "cuGraphExecDestroy", self._handle)
+
+    def launch(self, stream: int) -> None:
+        call("cuGraphLaunch", self._handle, stream)
+
+
+class SharedIntegers:
+    """int32 values in the host's memory, which a kernel can write at the same address."""
+
+    def __init__(self, count: int) -> None:
+        self.pointer = int(call("cuMemAllocHost", 4 * count))
+        _release_with(self, "cuMemFreeHost", self.pointer)
+        self.values = (ctypes.c_int32 * count).from_address(self.pointer)
 
 
 def copy(target: int, source: int, size: int, stream: int) -> None:

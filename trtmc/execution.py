@@ -63,6 +63,9 @@ class LoadedEngine:
             return self.carriers[name].true_type(tuple(shape))
         return TensorType(dtypes.parse_dtype(self.engine.get_tensor_dtype(name)), tuple(shape))
 
+    def usual_shapes(self) -> dict[str, tuple[int, ...]]:
+        return {name: shapes[1] for name, shapes in self._ranges[0].items()}
+
     def profile_for(self, inputs: Mapping[str, DeviceArray]) -> int:
         """The first that admits the shapes."""
         cause = ""
@@ -198,6 +201,19 @@ class Context:
                     self._bound[name].pointer, stand_in.pointer, self._bound[name].nbytes, stream
                 )
         return {name: self._allocated(name, stream) for name in self._allocators}
+
+    def layer_microseconds(self, stream: int) -> dict[str, float]:
+        """Runs once more, under TensorRT's profiler, which waits for each layer."""
+        trt, times = self._tensorrt.module, {}
+
+        class Profiler(trt.IProfiler):  # type: ignore[name-defined]
+            def report_layer_time(self, name: str, milliseconds: float) -> None:
+                times[name] = 1000 * milliseconds
+
+        self._context.profiler = self._profiler = Profiler()
+        self.execute(stream)
+        device.call("cuStreamSynchronize", stream)
+        return times
 
     def _allocated(self, name: str, stream: int) -> DeviceArray:
         device.call("cuStreamSynchronize", stream)

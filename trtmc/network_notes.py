@@ -51,6 +51,8 @@ class NetworkNotes:
     drafts: dict[int, Draft] = field(default_factory=dict)
     # Whether an EngineBuilder made it, and so will look at its drafts.
     has_builder: bool = False
+    # Realistic inputs for verifying and tuning, where the caller gives none.
+    make_input: Any = None
     # trtmc.graph's record of each replacement.
     swaps: list[Any] = field(default_factory=list)
 

@@ -54,6 +54,14 @@ def operand_of(network: Any, value: Any, what: str, weak: WeakTypes | None = Non
     )
 
 
+def shape_of(network: Any, tensor: Any) -> tuple[int, ...]:
+    """The true one. Unlike its type, it can be had without walking a weakly typed network."""
+    if tensor.shape.__len__() < 0:
+        raise ValueError(f"{tensor.name!r} has no valid shape; TensorRT's log has the cause")
+    carrier = look_up(network, notes_of(network).carriers, tensor)
+    return carrier.true_type(tuple(tensor.shape)).shape if carrier else tuple(tensor.shape)
+
+
 def add_constant(network: Any, array: np.ndarray, dtype: DType, shape: tuple[int, ...]) -> Any:
     """Returns the layer. It holds a copy of the array's bytes, padded to the shape's size."""
     tensorrt = tensorrt_of(network)

@@ -1,34 +1,22 @@
 """Reads and compares tensors where they lie, on the GPU, with the kernels of plugin/probes."""
 
-import ctypes
 import functools
 import math
 import struct
-from typing import Any
 
 import numpy as np
 
-from trtmc import device, dtypes
+from trtmc import device, dtypes, own_kernels
 from trtmc.device import DeviceArray
 from trtmc.dtypes import DType
-from trtmc.packaged import packaged
 
 _THREADS, _MAX_BLOCKS = 256, 4096
 _FINDINGS = struct.Struct("QQd")
 
 
-@functools.cache
-def _kernel(name: str) -> Any:
-    code = packaged("lib/probes.fatbin").read_bytes()
-    library = device.call("cuLibraryLoadData", code, [], [], 0, [], [], 0)
-    return device.call("cuLibraryGetKernel", library, name.encode())
-
-
 def _launch(name: str, size: int, stream: int, *arguments: int | float) -> None:
     blocks = min(size // 16 // _THREADS + 1, _MAX_BLOCKS)
-    kinds = tuple(ctypes.c_double if type(a) is float else ctypes.c_longlong for a in arguments)
-    extents = (blocks, 1, 1, _THREADS, 1, 1)
-    device.call("cuLaunchKernel", _kernel(name), *extents, 0, stream, (arguments, kinds), 0)
+    own_kernels.launch("probes", name, blocks, _THREADS, stream, *arguments)
 
 
 def read_all(zeros: DeviceArray, stream: int) -> None:

@@ -3,6 +3,8 @@
 import statistics
 from collections.abc import Callable, Sequence
 
+import numpy as np
+
 from trtmc import device, dtypes, probes
 from trtmc.device import DeviceArray
 
@@ -43,3 +45,8 @@ def gpu_microseconds(runs: Sequence[Work], rounds: int = 15) -> list[float]:
     stopwatch = Stopwatch()
     samples = [stopwatch.sample(runs) for _ in range(1 + rounds)]
     return [statistics.median(each) for each in zip(*samples[1:], strict=True)]
+
+
+def spread(samples: Sequence[float]) -> dict[str, float]:
+    low, median, high = np.percentile(samples, [10, 50, 90]).round(3).tolist()
+    return {"median": median, "p10": low, "p90": high}

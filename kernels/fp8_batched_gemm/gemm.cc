@@ -1,6 +1,8 @@
 // The host half of the GEMM: check the arguments, lay the config out, launch.
 #include <tvm/ffi/function.h>
 
+#include <algorithm>
+
 #include "kernels/fp8_batched_gemm/arguments.h"
 #include "kernels/fp8_batched_gemm/hopper.h"
 
@@ -91,18 +93,19 @@ void multiply(TensorView a, TensorView b, OptionalTensor a_scale, OptionalTensor
   p.output = c.dtype() == kBf16   ? Output::kBfloat16
              : c.dtype() == kFp16 ? Output::kFloat16
                                   : Output::kFloat8;
-  p.c = data_of("c", c, p.output == Output::kFloat8 ? kE4M3 : c.dtype(), {batch, m, n});
+  p.c = data_of("c", c, p.output == Output::kFloat8 ? kE4M3 : c.dtype(), batch * m * n);
   p.a_scale = scale_of("a_scale", a_scale, batch);
   p.b_scale = scale_of("b_scale", b_scale, batch);
   p.c_scale = scale_of("c_scale", c_scale, batch);
   const int64_t n_blocks = ceil_div(n, kBlock);
   p.a_block_scales =
-      data_of<float>("a_block_scales", a_block_scales, kFp32, {batch, p.k_blocks, m});
+      data_of<float>("a_block_scales", a_block_scales, kFp32, batch * p.k_blocks * m, 4);
   p.b_block_scales =
-      data_of<float>("b_block_scales", b_block_scales, kFp32, {batch, n_blocks, p.k_blocks});
-  p.c_block_scales = data_of<float>("c_block_scales", c_block_scales, kFp32, {batch, n_blocks, m});
-  p.valid_rows = data_of<int32_t>("valid_rows", valid_rows, kInt32, {batch});
-  launch_gemm(p, data_of("a", a, kE4M3, {batch, m, k}), data_of("b", b, kE4M3, {batch, n, k}), k,
+      data_of<float>("b_block_scales", b_block_scales, kFp32, batch * n_blocks * p.k_blocks, 4);
+  p.c_block_scales =
+      data_of<float>("c_block_scales", c_block_scales, kFp32, batch * n_blocks * m, 4);
+  p.valid_rows = data_of<int32_t>("valid_rows", valid_rows, kInt32, batch, 4);
+  launch_gemm(p, data_of("a", a, kE4M3, batch * m * k), data_of("b", b, kE4M3, batch * n * k), k,
               config, a.device().device_id);
 }
 

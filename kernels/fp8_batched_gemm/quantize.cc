@@ -15,10 +15,10 @@ void convert(TensorView x, OptionalTensor scale, TensorView q, OptionalTensor bl
   int m = x.size(1), k = x.size(2);
   int64_t rows = batch * m;
   const bool is_fp16 = x.dtype() == kFp16;
-  void* from = data_of("x", x, is_fp16 ? kFp16 : kBf16, {batch, m, k});
-  void* to = data_of("q", q, kE4M3, {batch, m, k});
+  void* from = data_of("x", x, is_fp16 ? kFp16 : kBf16, batch * m * k);
+  void* to = data_of("q", q, kE4M3, batch * m * k);
   Scale given = scale_of("scale", scale, batch);
-  void* found = data_of("block_scales", block_scales, kFp32, {batch, ceil_div(k, kBlock), m});
+  void* found = data_of("block_scales", block_scales, kFp32, batch * ceil_div(k, kBlock) * m, 4);
   const int device = x.device().device_id;
   const Hopper& gpu = Hopper::at(device);
   void* arguments[] = {&from, &to, &given, &found, &rows, &m, &k};

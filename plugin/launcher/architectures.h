@@ -3,6 +3,7 @@
 
 #include <cuda.h>
 
+#include <atomic>
 #include <string>
 
 namespace trtmc {
@@ -32,6 +33,16 @@ inline CUresult capability_of(int device, int* capability) {
     status = cuDeviceGetAttribute(&minor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, device);
   }
   *capability = major * 10 + minor;
+  return status;
+}
+
+// As capability_of, which it asks once for each device.
+inline CUresult known_capability(int device, int* capability) {
+  static std::atomic<int> known[kMaxDevices];
+  if (device < 0 || device >= kMaxDevices) return CUDA_ERROR_INVALID_DEVICE;
+  if ((*capability = known[device]) != 0) return CUDA_SUCCESS;
+  const CUresult status = capability_of(device, capability);
+  if (status == CUDA_SUCCESS) known[device] = *capability;
   return status;
 }
 

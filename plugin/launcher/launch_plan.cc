@@ -75,6 +75,7 @@ LaunchPlan::Variant read_variant(const Json& json, const char* data) {
   variant.block = read_list(json["block"], read_expression);
   variant.cluster = read_list(json["cluster"], read_expression);
   variant.shared_memory = read_expression(json["shared_memory"]);
+  if (const auto early = json.find("dependent_launch")) variant.dependent_launch = early->boolean();
   return variant;
 }
 

@@ -51,6 +51,7 @@ struct LaunchPlan {
     std::vector<Parameter> parameters;
     std::vector<ShapeExpr> grid, block, cluster;  // three each, or no cluster
     ShapeExpr shared_memory;
+    bool dependent_launch = false;  // it may start early, and waits for the kernel before it itself
   };
 
   std::vector<Argument> arguments;

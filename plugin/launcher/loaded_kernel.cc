@@ -67,6 +67,12 @@ void check_driver(CUresult status, std::string_view what) {
   fail(what, ": ", cause != nullptr ? cause : "the CUDA driver failed");
 }
 
+int capability_at(int device) {
+  int capability;
+  check_driver(known_capability(device, &capability), "cannot read the GPU's architecture");
+  return capability;
+}
+
 void LoadedKernel::load(const LaunchPlan::Variant& variant) {
   CUkernel kernel;
   const std::string what = concat("cannot load the kernel ", variant.kernel);
@@ -148,19 +154,19 @@ void LoadedKernel::launch(const LaunchPlan::Variant& variant, const LaunchArgume
   }
   const auto stream = static_cast<CUstream>(TVMFFIEnvGetStream(kDLCUDA, device));
   if (stream == nullptr) check_is_current(device);
-  CUlaunchAttribute attribute{};
-  attribute.id = CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION;
-  attribute.value.clusterDim = {cluster[0], cluster[1], cluster[2]};
-  const CUlaunchConfig config{grid[0],
-                              grid[1],
-                              grid[2],
-                              block[0],
-                              block[1],
-                              block[2],
-                              static_cast<unsigned>(shared),
-                              stream,
-                              &attribute,
-                              !variant.cluster.empty()};
+  CUlaunchAttribute attributes[2] = {};
+  unsigned count = 0;
+  if (!variant.cluster.empty()) {
+    attributes[count].id = CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION;
+    attributes[count++].value.clusterDim = {cluster[0], cluster[1], cluster[2]};
+  }
+  if (variant.dependent_launch && capability_at(device) >= 90) {
+    attributes[count].id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION;
+    attributes[count++].value.programmaticStreamSerializationAllowed = 1;
+  }
+  const CUlaunchConfig config{
+      grid[0], grid[1],    grid[2], block[0], block[1], block[2], static_cast<unsigned>(shared),
+      stream,  attributes, count};
   const CUresult status =
       cuLaunchKernelEx(&config, reinterpret_cast<CUfunction>(kernel_), parameters, nullptr);
   if (status != CUDA_SUCCESS) {

@@ -10,6 +10,8 @@
 
 namespace trtmc {
 
+int capability_at(int device);
+
 class LoadedKernel {
  public:
   void launch(const LaunchPlan::Variant& variant, const LaunchArguments& arguments, int device);

@@ -14,16 +14,6 @@ namespace {
 
 constexpr int kMaxFunctions = 1024;  // as many as entries.S has
 
-int cached_capability(int device) {
-  static std::atomic<int> capabilities[kMaxDevices];
-  int capability = capabilities[device];
-  if (capability == 0) {
-    check_driver(capability_of(device, &capability), "cannot read the GPU's architecture");
-    capabilities[device] = capability;
-  }
-  return capability;
-}
-
 class PlainFunction {
  public:
   explicit PlainFunction(const char* text)
@@ -38,7 +28,7 @@ class PlainFunction {
     if (device < 0 || device >= kMaxDevices) fail("its tensors are on no known device");
     for (; i < kernels_.size(); ++i) {
       const auto& variant = plan_.variants[i];
-      if ((!variant.architecture || variant.architecture->runs_on(cached_capability(device))) &&
+      if ((!variant.architecture || variant.architecture->runs_on(capability_at(device))) &&
           arguments.has_types_of(variant) && arguments.meets_assumptions_of(variant)) {
         return kernels_[i].launch(variant, arguments, device);
       }
@@ -46,7 +36,7 @@ class PlainFunction {
     // Each architecture has a variant that assumes nothing, so only the architecture can be wrong.
     std::vector<Architecture> present;
     for (const auto& variant : plan_.variants) present.push_back(variant.architecture.value());
-    fail(no_code_for(cached_capability(device), present));
+    fail(no_code_for(capability_at(device), present));
   }
 
  private:

@@ -85,17 +85,3 @@ def peers(problem):
     if not accepted:
         raise RuntimeError("\n".join(refusals))
     return accepted
-
-
-def graphed(run):
-    """Returns work for trtmc.timing, and the result that it writes."""
-    run()
-    graph = torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph):
-        result = run()
-
-    def replay(stream):
-        with torch.cuda.stream(torch.cuda.ExternalStream(stream)):
-            graph.replay()
-
-    return replay, result

@@ -6,6 +6,7 @@ import statistics
 import trtmc
 from tests.benchmarks import cublaslt
 from tests.benchmarks.results import ratio_of, spreads
+from tests.benchmarks.torch_graphs import graphed
 from tests.support.files import FP8_GEMM
 from trtmc.autotune import Tuner
 
@@ -27,7 +28,7 @@ def _measure(kernel, shape):
     mode, batch, m, n, k = shape
     problem = cublaslt.random_problem(*shape)
     ways = cublaslt.peers(problem) | {"trtmc": lambda: kernel(**problem)}
-    graphs = {name: cublaslt.graphed(run) for name, run in ways.items()}
+    graphs = {name: graphed(run) for name, run in ways.items()}
     exact = cublaslt.exact(problem, batch - 1)
     for name, (replay, result) in graphs.items():
         replay(0)
@@ -45,7 +46,8 @@ def _measure(kernel, shape):
     }
 
 
-def run():
+def run(settings):
+    settings.wait_for_quiet()
     kernel, rows = trtmc.load_kernel(FP8_GEMM), []
     with Tuner() as tuner:
         for shape in SHAPES:

@@ -1,13 +1,6 @@
 """Times with their spread."""
 
-import numpy as np
-
-from trtmc.timing import Stopwatch
-
-
-def spread(samples):
-    low, median, high = np.percentile(samples, [10, 50, 90]).round(3).tolist()
-    return {"median": median, "p10": low, "p90": high}
+from trtmc.timing import Stopwatch, spread
 
 
 def spreads(runs, rounds=31, cold=True):

@@ -8,6 +8,7 @@ import trtmc
 from tests.benchmarks import cublaslt
 from tests.benchmarks.fp8_gemm import SHAPES, keywords
 from tests.benchmarks.results import ratio_of, spreads
+from tests.benchmarks.torch_graphs import graphed
 from tests.support.files import FP8_GEMM
 from trtmc.autotune import Tuner
 
@@ -19,7 +20,8 @@ def _tune_all(kernel, **settings):
     return tuned, tuner.reports, time.perf_counter() - start
 
 
-def run():
+def run(settings):
+    settings.wait_for_quiet()
     kernel = trtmc.load_kernel(FP8_GEMM)
     with tempfile.TemporaryDirectory() as folder:
         quick, reports, seconds = _tune_all(kernel, cache=f"{folder}/tuning.json")
@@ -30,7 +32,7 @@ def run():
         row = {"shape": shape, "tuned": own.best, "exhaustive": best.best, "loss": 0}
         if own.best != best.best:  # they are timed afresh, as a winner's own samples flatter it
             problem = cublaslt.random_problem(*shape)
-            graphs = [cublaslt.graphed(lambda k=k, p=problem: k(**p)) for k in kernels]
+            graphs = [graphed(lambda k=k, p=problem: k(**p)) for k in kernels]
             times = spreads({"trtmc": graphs[0][0], "exhaustive": graphs[1][0]}, rounds=61)
             row["loss"] = 1 / ratio_of(times) - 1
         rows.append(row)

@@ -54,7 +54,7 @@ def test_any_shapes_survive_being_spelled():
         ("x -> swish(x)", "no function 'swish'"),
         ("x -> max(x)", "max takes 2 arguments"),
         ("x -> __import__('os').system('x')", "nor a part of the notation"),
-        ("x, y -> relu(x + y), x * y", "must be a part of the first"),
+        ("x, y -> relu(x), relu(y)", "must be a part of the first"),
         ("x: int -> relu(x)", "declare 'x: int'"),
         ("s: float -> relu(s)", "at least one tensor"),
         ("x -> x / 0", "is wrong"),

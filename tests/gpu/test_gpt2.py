@@ -12,29 +12,12 @@ import trtmc
 from tests.support import gpt2
 from tests.support.engines import need_builder, need_gpu
 from tests.support.files import PLUGIN, RESIDUAL_ADD, command
+from tests.support.models import build, check_logits
 from trtmc import graph
 from trtmc.bundle import Bundle, write_bundle
 from trtmc.device import Gpu
 from trtmc.errors import BundleError
 from trtmc.runtime import Engine, TextGenerator, why_no_gpu
-
-
-def build(folder, **options):
-    need_builder()
-    trtmc.build(trtmc.BuildRequest(folder, folder / "bundle", optimization_level=0, **options))
-    return folder / "bundle"
-
-
-def check_logits(bundle, model, rng, tolerance):
-    need_gpu()
-    generator = TextGenerator(bundle)
-    tokens = rng.integers(0, 256, 48).tolist()
-    expected = gpt2.logits(*model, tokens)
-    for length in (30, 1, 48):
-        found = [generator.prefill(tokens[:length]), *map(generator.step, tokens[length:])]
-        assert np.abs(found - expected[length - 1 :]).max() < tolerance * expected.std()
-    with pytest.raises(ValueError, match="49 tokens, but the bundle holds 48"):
-        generator.step(0)
 
 
 def test_fp32_in_a_batch_and_with_every_option(tmp_path, rng):
@@ -44,7 +27,7 @@ def test_fp32_in_a_batch_and_with_every_option(tmp_path, rng):
     )
     bundle = build(tmp_path, max_batch_size=3)
     assert Bundle(bundle).manifest.precision == "fp32"
-    check_logits(bundle, model, rng, 1e-4)
+    check_logits(bundle, lambda tokens: gpt2.logits(*model, tokens), rng, 1e-4)
 
     engine, tokens, lengths = Engine.load(bundle), rng.integers(0, 256, (3, 9)), np.array([9, 2, 5])
     inputs = {name: np.zeros((3, 4, 48, 8)) for name in engine.inputs}
@@ -63,7 +46,7 @@ def test_fp16_with_the_cute_dsl_residual_add(tmp_path, rng):
 
     bundle = build(tmp_path, graph_transform=transform, verify=not why_no_gpu())
     assert calls == [(0, 4), (1, 4)] and Bundle(bundle).manifest.precision == "fp16"
-    check_logits(bundle, model, rng, 2e-2)
+    check_logits(bundle, lambda tokens: gpt2.logits(*model, tokens), rng, 2e-2)
 
 
 def test_the_command_on_shards_in_bf16_with_a_bare_vocabulary(tmp_path):

@@ -143,6 +143,7 @@ def test_a_region_of_many_kinds_of_layer_is_copied_for_verify(rng):
     assert met == [{"x": (1, 2, 8, 8)}, {"x": (6, 2, 8, 8)}]
     assert tuple(x.shape) == (-1, 2, 8, 8)
     plans = [
-        bytes(build_region(NetworkView(network), record, met[1], each, 0)) for each in (False, True)
+        bytes(build_region(NetworkView(network), record, met[1:2], each, 0))
+        for each in (False, True)
     ]
     assert [b"cuda_kernels.copy" in plan for plan in plans] == [False, True]

@@ -9,10 +9,8 @@ def launches(work):
     work(stream.handle)
     stream.synchronize()
     driver = device.driver()
-    mode = driver.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED
-    device.call("cuStreamBeginCapture", stream.handle, mode)
-    work(stream.handle)
-    graph = device.call("cuStreamEndCapture", stream.handle)
+    captured = device.Graph(work)
+    graph = captured.definition
     count = driver.cuGraphGetNodes(graph, 0)[2]
     found = []
     for node in driver.cuGraphGetNodes(graph, count)[1]:
@@ -22,5 +20,4 @@ def launches(work):
             found.append(
                 (name, (p.gridDimX, p.gridDimY, p.gridDimZ), p.blockDimX, p.sharedMemBytes)
             )
-    device.call("cuGraphDestroy", graph)
     return found

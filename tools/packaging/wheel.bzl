@@ -18,7 +18,7 @@ def _wheel_impl(ctx):
     return [DefaultInfo(files = depset([output]), runfiles = ctx.runfiles([output]))]
 
 def _path_and_name(file):
-    return file.path + "=" + file.short_path.removeprefix("trtmc/compat/")
+    return file.path + "=" + file.short_path.removeprefix("trtmc/compat/").removeprefix("kernels/site/")
 
 wheel = rule(
     implementation = _wheel_impl,

@@ -21,7 +21,7 @@ _plain_library = rule(
     },
 )
 
-def cuda_kernel_library(name, src, signature, grid, block, cluster = None, shared_memory = 0, kernel = None, function = "run", compiler = "nvcc", search = None, **kwargs):
+def cuda_kernel_library(name, src, signature, grid, block, cluster = None, shared_memory = 0, kernel = None, function = "run", compiler = "nvcc", search = None, dependent_launch = False, **kwargs):
     """Makes `NAME.so` from a `__global__` function, with no host code.
 
     Args:
@@ -36,6 +36,7 @@ def cuda_kernel_library(name, src, signature, grid, block, cluster = None, share
       function: the library's name for it.
       compiler: `nvcc` or `nvrtc`.
       search: a dict with the keywords of `trtmc.autotune.search`.
+      dependent_launch: it may start before the kernel before it ends, and waits for that itself.
       **kwargs: the other attributes of `cuda_cubin`, and those that every rule has.
     """
     if compiler not in ["nvcc", "nvrtc"]:
@@ -49,6 +50,7 @@ def cuda_kernel_library(name, src, signature, grid, block, cluster = None, share
             "block": block,
             "cluster": cluster,
             "compiler": compiler,
+            "dependent_launch": dependent_launch,
             "function": function,
             "grid": grid,
             "kernel": kernel,

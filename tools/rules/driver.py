@@ -29,7 +29,17 @@ _REQUEST = flags.DEFINE_string(
 
 # Bazel has its own cache, and runs as many actions as there are cores.
 _ALONE: dict[str, Any] = {"cache": False, "threads": 1}
-_LAUNCH = ("signature", "grid", "block", "cluster", "shared_memory", "kernel", "function", "search")
+_LAUNCH = (
+    "signature",
+    "grid",
+    "block",
+    "cluster",
+    "shared_memory",
+    "kernel",
+    "function",
+    "search",
+    "dependent_launch",
+)
 
 
 def _build(request: dict[str, Any]) -> CudaBuild:

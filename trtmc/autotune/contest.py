@@ -1,7 +1,5 @@
 """One bucket's candidates: each is checked, the sound ones race, and the winner is rechecked."""
 
-import functools
-import math
 import statistics
 import time
 from collections.abc import Callable, Sequence
@@ -16,7 +14,7 @@ from trtmc.autotune.remote_bench import Lost, RemoteBench
 from trtmc.compile.module import portable_library
 from trtmc.dtypes import DType
 from trtmc.errors import TuningError
-from trtmc.samples import MakeInput, default_tolerance, given_values, index_limit, random_values
+from trtmc.samples import MakeInput, default_tolerance
 from trtmc.signature.call import Call
 from trtmc.signature.search import Config, describe_config
 
@@ -25,8 +23,6 @@ _SURE_ROUNDS = 3  # enough for a winner that has no rival left
 # From a round on: how far behind the leader a candidate may be, and how many go on.
 _CUTS = {1: (1.2, 16), 2: (1.1, 8), 3: (1.06, 6), 5: (1.04, 4), 9: (1.02, 3), 15: (1.0, 1)}
 _SET_UP_SECONDS = 600
-# A larger input repeats this many random values: twice a prime, so that no two rows are alike.
-_RANDOM_VALUES = 2 * 262147
 
 
 @dataclass(frozen=True)
@@ -36,11 +32,6 @@ class Settings:
     tolerance: float | None
     exhaustive: bool
     timeout: float
-
-
-@functools.lru_cache(maxsize=32)
-def _random(position: int, dtype: DType, limit: int, positive: bool) -> np.ndarray:
-    return random_values(np.random.default_rng(position), dtype, (_RANDOM_VALUES,), limit, positive)
 
 
 def survivors(samples: dict[int, list[float]]) -> list[int]:
@@ -167,7 +158,7 @@ class Contest:
         tolerances = [self._tolerance(call, each.dtype) for each in call.outputs]
         what = "the reference" if self._settings.reference else describe_config(self._configs[0])
         for positive in (False, True):  # the second, for a kernel with a root or a logarithm
-            values = self._values(call, positive)
+            values = self._problem.values(call, self._settings.make_input, positive)
             library = portable_library(kernel.library)
             try:
                 self._ask(_SET_UP_SECONDS, "set_up", library, kernel.function, call, values)
@@ -193,21 +184,6 @@ class Contest:
             return self._settings.tolerance
         # An 8-bit input is exact in any arithmetic, so it excuses no error.
         return default_tolerance([dtype, *(t.dtype for t in call.inputs if t.dtype.bits > 8)])
-
-    def _values(self, call: Call, positive: bool) -> list[np.ndarray]:
-        shapes = {each.name: each.type.shape for each in call.inputs}
-        found = []
-        for position, each in enumerate(call.inputs):
-            shape, known = shapes[each.name], self._problem.constants.get(each.name)
-            if known is not None and known.size != math.prod(shape):
-                raise ValueError(f"{each.name!r} has the shape {known.shape}, not {shape}")
-            if known is None:
-                known = given_values(self._settings.make_input, each.name, shape, each.dtype)
-            if known is None:
-                limit = 0 if each.dtype.is_float else index_limit(each.name, each.dtype, shapes)
-                known = _random(position, each.dtype, limit, positive)[: math.prod(shape)]
-            found.append(known.astype(each.dtype.numpy, copy=False).reshape(-1))
-        return found
 
     def _references(self, call: Call, values: Sequence[np.ndarray]) -> list[np.ndarray]:
         assert self._settings.reference

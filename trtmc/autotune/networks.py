@@ -8,7 +8,7 @@ from trtmc.autotune.problem import Problem, network_problem
 from trtmc.kernel import Kernel
 from trtmc.network_index import NetworkIndex
 from trtmc.network_notes import Draft, notes_of
-from trtmc.operands import operand_of
+from trtmc.operands import shape_of
 from trtmc.plugin import load_plugin
 from trtmc.profiles import ShapeRange, each_profile_shape
 from trtmc.progress import say
@@ -27,7 +27,7 @@ def _sizes_now(network: Any, index: int, draft: Draft) -> dict[str, int] | None:
     layer = network.get_layer(index)
 
     def size_of(axis: Any) -> Any:
-        size = operand_of(network, layer.get_input(axis.input), "an input").type.shape[axis.axis]
+        size = shape_of(network, layer.get_input(axis.input))[axis.axis]
         return size if size >= 0 else axis
 
     sizes = {name: substitute(size, size_of) for name, size in draft.call.sizes}
@@ -53,6 +53,7 @@ def problems_of(
             ranges = {n: (min(s[n] for s in met), max(s[n] for s in met)) for n in met[0]}
             kernel, usage = draft.call.origin
             found[index].append(network_problem(kernel, usage, ranges, draft.constants))
+            found[index][-1].make_input = notes_of(network).make_input
     return found
 
 

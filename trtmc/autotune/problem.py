@@ -1,6 +1,7 @@
 """One use of a kernel over ranges of sizes: its shapes, and the contract of each config."""
 
 import functools
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -13,6 +14,7 @@ from trtmc.dispatch import Usage
 from trtmc.dtypes import DType, parse_dtype
 from trtmc.errors import SignatureError
 from trtmc.kernel import Kernel, named_arguments, signature_of
+from trtmc.samples import MakeInput, given_values, index_limit, random_values
 from trtmc.signature.call import Call, TensorType
 from trtmc.signature.expressions import Name, names_in, substitute
 from trtmc.signature.model import Star, TensorSpec, solve
@@ -21,6 +23,14 @@ from trtmc.signature.scalars import is_integer
 from trtmc.signature.search import Config, describe_config
 
 Sizes = dict[str, int]
+
+# A larger input repeats this many random values: twice a prime, so that no two rows are alike.
+_RANDOM_VALUES = 2 * 262147
+
+
+@functools.lru_cache(maxsize=32)
+def _random(position: int, dtype: DType, limit: int, positive: bool) -> np.ndarray:
+    return random_values(np.random.default_rng(position), dtype, (_RANDOM_VALUES,), limit, positive)
 
 
 def _plain(dim: Any) -> Any:
@@ -39,9 +49,10 @@ class Problem:
     arguments: dict[str, Any]  # as from named_arguments, with a DType for each tensor
     ranges: dict[str, Range]
     constants: Mapping[str, np.ndarray]  # the inputs whose values are known
+    make_input: MakeInput | None = None  # the network's own
     _specs: dict[str, str] = field(default_factory=dict)
 
-    def _named(self, sizes: Sizes) -> dict[str, Any]:
+    def named(self, sizes: Sizes) -> dict[str, Any]:
         known = self.arguments | sizes
         return self.arguments | {
             spec.name: TensorType(self.arguments[spec.name], _shape(spec, known))
@@ -52,7 +63,7 @@ class Problem:
     def _usage(self, sizes: Sizes) -> Usage:
         assert self.kernel.search
         try:
-            return Usage(signature_of(self.kernel), self.kernel.search, self._named(sizes))
+            return Usage(signature_of(self.kernel), self.kernel.search, self.named(sizes))
         except SignatureError as error:
             raise SignatureError(f"{self.kernel.name}: {error}") from None
 
@@ -63,6 +74,22 @@ class Problem:
     def call_at(self, sizes: Sizes) -> Call:
         """For its inputs and outputs, which no config changes."""
         return self._usage(sizes).any_call
+
+    def values(self, call: Call, make_input: MakeInput | None, positive: bool) -> list[np.ndarray]:
+        """For each input, its values or some to repeat."""
+        shapes = {each.name: each.type.shape for each in call.inputs}
+        found = []
+        for position, each in enumerate(call.inputs):
+            shape, known = shapes[each.name], self.constants.get(each.name)
+            if known is not None and known.size != math.prod(shape):
+                raise ValueError(f"{each.name!r} has the shape {known.shape}, not {shape}")
+            for make in (make_input, self.make_input):
+                known = given_values(make, each.name, shape, each.dtype) if known is None else known
+            if known is None:
+                limit = 0 if each.dtype.is_float else index_limit(each.name, each.dtype, shapes)
+                known = _random(position, each.dtype, limit, positive)[: math.prod(shape)]
+            found.append(known.astype(each.dtype.numpy, copy=False).reshape(-1))
+        return found
 
     def spec(self, config: Config) -> str:
         if (name := describe_config(config)) not in self._specs:

@@ -37,6 +37,38 @@ def assignments(texts: Sequence[str]) -> dict[str, str]:
     return found
 
 
+def printable(line: str) -> str:
+    """A file's text must not steer the terminal."""
+    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in line)
+
+
+def declare_problem(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add(
+        "settings",
+        nargs="*",
+        metavar="NAME=VALUE",
+        help="for the signature's names, as in M=1..4096 N=768 T=fp16 eps=1e-6 bias=True",
+    )
+    add("--function", metavar="NAME", help="by default the only one, or run")
+    add("--signature", help="for a library that carries none")
+    add("--inputs", metavar="FILE", help="values for inputs, as .npz or .safetensors")
+
+
+def _setting(text: str) -> Any:
+    least, dots, most = text.partition("..")
+    is_range = dots and least.isdecimal() and most.isdecimal()
+    return (int(least), int(most)) if is_range else literal(text)
+
+
+def problem_of(options: argparse.Namespace) -> dict[str, Any]:
+    """The keywords of Tuner.tune."""
+    from trtmc.tensor_files import read_tensors
+
+    given = {name: _setting(text) for name, text in assignments(options.settings).items()}
+    return given | (read_tensors(options.inputs) if options.inputs else {})
+
+
 def declare_kernels(parser: argparse.ArgumentParser, purpose: str) -> None:
     group = parser.add_argument_group("kernels", f"{purpose} Repeat all three for each kernel.")
     for flag, about in (

@@ -13,6 +13,7 @@ from trtmc.progress import say
 _FIELDS = (
     *("family", "task", "precision", "backend", "max_sequence_length", "max_batch_size"),
     *("optimization_level", "verbose", "verify", "min_shapes", "opt_shapes", "max_shapes"),
+    "optimize",
 )
 
 
@@ -27,8 +28,9 @@ def declare(parser: argparse.ArgumentParser) -> None:
         help="TensorRT or TensorRT-RTX; by default, the one installed",
     )
     add("--optimization-level", type=int, metavar="N", help="TensorRT's, from 0 to 5")
-    add("--family", help="gpt2 or onnx; by default, the model's own")
+    add("--family", help="gpt2, llama or onnx; by default, the model's own")
     add("--task", help="text_generation or inference; by default, the model's own")
+    add("--optimize", action="store_true", help="use trtmc's own kernels where they are faster")
     add("--verbose", action="store_true", help="show TensorRT's log")
 
     add = parser.add_argument_group("checkpoints").add_argument
@@ -108,7 +110,7 @@ def execute(options: argparse.Namespace) -> None:
         raise UsageError(f"--signature names {min(unused)}, which no kernel is taken from")
     if operators and not names_onnx(request):
         raise UsageError(f"no --replace uses the kernel {operators[0][2]}; add one")
-    if options.verify and not (operators or replacing):
+    if options.verify and not (operators or replacing or options.optimize):
         raise UsageError("--verify has no kernel to check; add --replace")
 
     def load(library: str, function: str, name: str | None = None) -> Kernel:

@@ -38,6 +38,7 @@ def declare(parser: argparse.ArgumentParser) -> None:
     for flag in ("--grid", "--block", "--cluster"):
         add(flag, metavar="SIZES")
     add("--shared-memory", metavar="BYTES", help="the dynamic part")
+    add("--dependent-launch", action="store_true", help="it runs griddepcontrol.wait itself")
 
     add = parser.add_argument_group("the search of trtmc tune", "Each can repeat.").add_argument
     add("--search", action="append", metavar="PART=VALUES", help="such as tile=8,16,32")
@@ -157,6 +158,7 @@ def execute(options: argparse.Namespace) -> None:
         "block",
         "cluster",
         "shared_memory",
+        "dependent_launch",
         "kernel",
     }:
         needed = ["signature", "grid", "block"]

@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from trtmc.cli.arguments import printable
+
 
 def declare(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("file")
@@ -121,5 +123,4 @@ def execute(options: argparse.Namespace) -> None:
         print(json.dumps(record, indent=2))
         return
     for line in kind[1](record):
-        # The file's text must not steer the terminal.
-        print("".join(char if char.isprintable() else repr(char)[1:-1] for char in line))
+        print(printable(line))

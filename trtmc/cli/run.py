@@ -1,4 +1,4 @@
-"""Runs a bundle on a prompt or on tensors, and prints one JSON object."""
+"""Runs a bundle on prompts or on tensors, and prints one JSON object for each."""
 
 import argparse
 import dataclasses
@@ -15,7 +15,9 @@ def declare(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("bundle")
     parser.add_argument("--runtime-root", metavar="DIR", help="the folder of the plugin library")
     source = parser.add_mutually_exclusive_group(required=True)
-    source.add_argument("--prompt", help="the text to continue")
+    source.add_argument(
+        "--prompt", action="append", help="the text to continue; several make a batch"
+    )
     source.add_argument("--inputs", metavar="FILE", help="tensors, as .npz or .safetensors")
     parser.add_argument("--outputs", metavar="FILE", help="where the outputs for --inputs go")
     add = parser.add_argument_group(
@@ -26,6 +28,9 @@ def declare(parser: argparse.ArgumentParser) -> None:
     add("--top-k", type=int, metavar="K", help="sample among the K likeliest tokens")
     add("--top-p", type=float, metavar="P", help="sample among the likeliest that add up to P")
     add("--seed", type=int, help="makes sampling repeatable")
+    add("--use-chat-template", action="store_true", default=None, help="as the user's message")
+    add("--ignore-eos", action="store_true", default=None, help="go on past an end token")
+    add("--stream", action="store_true", help="first print each piece of text, as a line of JSON")
     declare_kernels(parser, "A bundle loads no native code by itself.")
 
 
@@ -36,10 +41,15 @@ def execute(options: argparse.Namespace) -> None:
     from trtmc.runtime.sampling import Sampling
     from trtmc.tensor_files import check_format
 
-    given = {name: getattr(options, name) for name in (*_SAMPLING, "max_new_tokens")}
+    given = {
+        name: getattr(options, name)
+        for name in (*_SAMPLING, "max_new_tokens", "use_chat_template", "ignore_eos")
+    }
     settings = {name: value for name, value in given.items() if value is not None}
     kernels = named_kernels(options)
-    if (options.inputs is None) != (options.outputs is None) or (options.inputs and settings):
+    if (options.inputs is None) != (options.outputs is None) or (
+        options.inputs and (settings or options.stream)
+    ):
         raise UsageError("--inputs goes with --outputs, and the flags for generation with --prompt")
     if settings.get("max_new_tokens", 1) < 1:
         raise UsageError("--max-new-tokens must be 1 or more")
@@ -53,12 +63,17 @@ def execute(options: argparse.Namespace) -> None:
     for library, function, name in kernels:
         load_byok_kernel(library, function, name)
     if options.prompt is None:
-        result = _run_tensors(options)
-    else:
-        result = dataclasses.asdict(
-            TextGenerator(options.bundle).generate(options.prompt, **settings)
-        )
-    print(json.dumps(result))
+        print(json.dumps(_run_tensors(options)))
+        return
+    on_text = _print_piece if options.stream else None
+    for each in TextGenerator(options.bundle).generate_batch(
+        options.prompt, on_text=on_text, **settings
+    ):
+        print(json.dumps(dataclasses.asdict(each)))
+
+
+def _print_piece(index: int, text: str) -> None:
+    print(json.dumps({"prompt": index, "piece": text}), flush=True)
 
 
 def _run_tensors(options: argparse.Namespace) -> dict[str, object]:

@@ -41,13 +41,17 @@ def from_binary(
     block: Sizes,
     cluster: Sizes | None = None,
     shared_memory: int | str = 0,
+    dependent_launch: bool = False,
     kernel: str | None = None,
     function: str = "run",
     search: Search | None = None,
 ) -> Module:
     """`code` is a path, or any buffer. A buffer is not copied, so it must not change."""
     check_function_name(function)
-    planner, launch = Planner(signature), Launch(grid, block, cluster, shared_memory)
+    planner, launch = (
+        Planner(signature),
+        Launch(grid, block, cluster, shared_memory, dependent_launch),
+    )
     name, data = read_binary(code)
     search, compiled = variants_of(search, planner.signature)
     plans = {}

@@ -127,6 +127,7 @@ def from_cuda(
     block: Sizes | None = None,
     cluster: Sizes | None = None,
     shared_memory: int | str = 0,
+    dependent_launch: bool = False,
     kernel: str | None = None,
     function: str | None = None,
     search: Search | Mapping[str, Search] | None = None,
@@ -172,7 +173,11 @@ def from_cuda(
     read += [Source.read(each) for each in paths if each not in binaries]
     if not read:
         raise ValueError("there is no source; name a file or give text=, or use from_binary")
-    if grid is None and block is None and not (cluster or shared_memory or kernel):
+    if (
+        grid is None
+        and block is None
+        and not (cluster or shared_memory or kernel or dependent_launch)
+    ):
         host, functions = _with_host_code(build, read, binaries)
         if compiler == "nvrtc" and host.checks_runtime:
             raise CompileError("NVRTC compiles no host code; use nvcc, or give --grid and --block")
@@ -184,7 +189,7 @@ def from_cuda(
     if other := [each for each in paths if each.endswith(HOST_SUFFIXES + BINARY_SUFFIXES)]:
         raise ValueError(f"a plain kernel has only CUDA sources; leave out {other[0]} or the grid")
     check_function_name(function := "run" if function is None else function)
-    launch = Launch(grid, block, cluster, shared_memory)
+    launch = Launch(grid, block, cluster, shared_memory, dependent_launch)
     return _plain(
         build,
         read,

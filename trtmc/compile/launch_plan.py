@@ -261,6 +261,7 @@ class Launch:
     block: Sizes
     cluster: Sizes | None = None
     shared_memory: int | str = 0
+    dependent_launch: bool = False
 
     def variant(self, planner: Planner, types: Types, parts: Config) -> Record:
         known = {name: int(value) for name, value in parts.items() if isinstance(value, int)}
@@ -270,7 +271,7 @@ class Launch:
             planner.sizes("block", self.block, types, known),
             [] if self.cluster is None else planner.sizes("cluster", self.cluster, types, known),
             planner.sizes("shared memory", self.shared_memory, types, known)[0],
-        )
+        ) | {"dependent_launch": bool(self.dependent_launch)}
 
 
 def kernel_for(kernel: str, types: Types, parts: Config) -> str:

@@ -1,18 +1,35 @@
-"""Hugging Face architectures, as networks of TensorRT's own layers."""
+"""Hugging Face architectures, as networks of TensorRT's own layers. See docs/families.md."""
 
 from collections.abc import Callable
 
 from trtmc.errors import CheckpointError
 from trtmc.families.checkpoint import Checkpoint
-from trtmc.families.decoder import Family
+from trtmc.families.decoder import Decoder, DecoderShape, Family
 from trtmc.families.gpt2 import Gpt2
+from trtmc.families.llama import Llama
 
+__all__ = ["Checkpoint", "Decoder", "DecoderShape", "register_family"]
+
+_ENTRY_POINTS = "trtmc.families"
 # By the checkpoint's model_type.
-FAMILIES: dict[str, Callable[[Checkpoint], Family]] = {"gpt2": Gpt2}
+FAMILIES: dict[str, Callable[[Checkpoint], Family]] = {"gpt2": Gpt2, "llama": Llama}
+
+
+def register_family(model_type: str, family: Callable[[Checkpoint], Family]) -> None:
+    """`family(checkpoint)` gives an object with `shape` and `logits(decoder)`."""
+    if not isinstance(model_type, str) or not callable(family):
+        raise TypeError("register_family takes a model_type, and a class or a function")
+    if model_type == "onnx" or FAMILIES.setdefault(model_type, family) is not family:
+        raise ValueError(f"there is a family {model_type!r} already; use another model_type")
 
 
 def family_name(checkpoint: Checkpoint, wanted: str | None) -> str:
     found = checkpoint.config.get("model_type", wanted)
+    if isinstance(found, str) and found not in FAMILIES:
+        from importlib.metadata import entry_points
+
+        for each in entry_points(group=_ENTRY_POINTS, name=found):
+            register_family(found, each.load())
     if not isinstance(found, str) or found not in FAMILIES:
         raise CheckpointError(
             f"{checkpoint} has the model_type {found!r}, but trtmc builds {', '.join(FAMILIES)}; "

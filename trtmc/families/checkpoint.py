@@ -72,6 +72,20 @@ class Checkpoint:
         except ValueError as error:
             raise CheckpointError(f"config.json of {self} is not supported: {error}") from None
 
+    def refuse(self, *options: str) -> None:
+        """Raises if the config sets one of them."""
+        for name in filter(self.config.get, options):
+            raise CheckpointError(
+                f"config.json of {self} is not supported: trtmc does not implement {name}"
+            )
+
+    def end_tokens(self, configured: int | list[int] | None) -> list[int]:
+        """With those that a chat model lists only in generation_config.json."""
+        name = "generation_config.json"
+        given = configured, self.json(name).get("eos_token_id") if self.file(name) else None
+        listed = (token for each in given for token in (each if isinstance(each, list) else [each]))
+        return list(dict.fromkeys(each for each in listed if type(each) is int))
+
     def _weight_files(self) -> list[str]:
         index = "model.safetensors.index.json"
         if self.file("model.safetensors"):

@@ -1,5 +1,6 @@
 """What every decoder has: its inputs, attention over a cache of fixed capacity, and its logits."""
 
+import functools
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -8,6 +9,7 @@ import numpy as np
 from trtmc.dtypes import FLOAT32, INT32, DType, parse_dtype
 from trtmc.engine_builder import EngineBuilder
 from trtmc.families.layers import Layers
+from trtmc.network_notes import notes_of
 from trtmc.profiles import ShapeRange
 
 _USUAL_PROMPT = 128
@@ -22,6 +24,8 @@ class DecoderShape:
     max_positions: int
     eos_token_ids: list[int]
     is_half: bool  # whether the weights are stored in 16 bits
+    kv_heads: int | None = None  # if several query heads share each head of the cache
+    usual_length: int | None = None  # if the default capacity is to be less than max_positions
 
 
 class Family(Protocol):
@@ -29,6 +33,15 @@ class Family(Protocol):
 
     def logits(self, decoder: "Decoder") -> Any:
         """Adds the model's layers. Returns the logits of each sequence's last token, in fp32."""
+
+
+def _usual_input(capacity: int, name: str, shape: tuple[int, ...], dtype: Any) -> np.ndarray | None:
+    """For trying a kernel: positions that follow each other, well into the cache."""
+    if name != "positions" or len(shape) != 2:
+        return None
+    return np.broadcast_to(np.arange(shape[1]) + (capacity - shape[1]) * 3 // 4, shape).astype(
+        dtype
+    )
 
 
 class Decoder(Layers):
@@ -48,7 +61,9 @@ class Decoder(Layers):
         self.capacity, self.stepping = capacity, stepping
         self.caches: dict[str, str] = {}
         self._ranges: dict[str, ShapeRange] = {}
-        self._batches = (1, 1, batch)
+        self._batches, self._kv_heads = (1, batch, batch), shape.kv_heads or shape.heads
+        self._turns: list[Any] = []
+        notes_of(self.network).make_input = functools.partial(_usual_input, capacity)
         lengths = (1, 1, 1) if stepping else (1, min(_USUAL_PROMPT, capacity), capacity)
         tokens = list(zip(self._batches, lengths, strict=True))
         token_ids = self._input("token_ids", INT32, tokens)
@@ -56,12 +71,19 @@ class Decoder(Layers):
         self.token_ids = self.reshape("token_ids.flat", token_ids, (-1,))
         self.positions = self.reshape("positions.flat", positions, (-1,))
 
-        sizes = self.named("token_ids.shape", self.network.add_shape(token_ids))
-        head = self.constant("head.shape", [shape.heads, shape.head_size], parse_dtype(sizes.dtype))
-        self._split_shape = self.named("heads.shape", self.network.add_concatenation([sizes, head]))
+        sizes = self.named("positions.shape", self.network.add_shape(positions))
+        self._split_shapes = {}
+        for heads in dict.fromkeys((shape.heads, self._kv_heads)):
+            name = "heads.shape" if heads == shape.heads else "kv_heads.shape"
+            own = self.constant(f"{name}.tail", [heads, shape.head_size], parse_dtype(sizes.dtype))
+            self._split_shapes[heads] = self.named(
+                name, self.network.add_concatenation([sizes, own])
+            )
 
         at = self.reshape("positions.spread", positions, (0, 0, 1, 1), after=(0, 2, 1, 3))
-        zeros = self.constant("slots.zeros", np.zeros((1, shape.heads, 1, shape.head_size)), INT32)
+        zeros = self.constant(
+            "slots.zeros", np.zeros((1, self._kv_heads, 1, shape.head_size)), INT32
+        )
         self._slots = self.add("slots", at, zeros)
         keys = self.constant("mask.keys", np.arange(capacity).reshape(1, 1, 1, -1), INT32)
         later = self.combine("mask.later", "GREATER", keys, at)
@@ -75,11 +97,12 @@ class Decoder(Layers):
         return self._builder.add_input(name, dtype, declared)
 
     def _split_heads(self, name: str, x: Any) -> Any:
-        return self.reshape(f"{name}.heads", x, self._split_shape, after=(0, 2, 1, 3))
+        shape = self._split_shapes[x.shape[-1] // self._shape.head_size]
+        return self.reshape(f"{name}.heads", x, shape, after=(0, 2, 1, 3))
 
     def _cached(self, name: str, new: Any) -> Any:
         source, target = f"{name}.cache", f"{name}.updated"
-        sizes = self._shape.heads, self.capacity, self._shape.head_size
+        sizes = self._kv_heads, self.capacity, self._shape.head_size
         cache = self._input(source, self.dtype, [(batch, *sizes) for batch in self._batches])
         update = self._split_heads(name, new)
         layer = self.network.add_scatter(cache, self._slots, update, self.trt.ScatterMode.ELEMENT)
@@ -88,18 +111,55 @@ class Decoder(Layers):
         self.caches[source] = target
         return layer.get_output(0)
 
+    def _add_turns(self, frequencies: np.ndarray) -> list[Any]:
+        """Each token's cosines and signed sines, and the order that swaps a head's halves."""
+        angles, size = np.arange(self.capacity)[:, None] * frequencies, self._shape.head_size
+        cos, sin = (self.constant(f"rotary.{n}", getattr(np, n)(angles)) for n in ("cos", "sin"))
+        negated = self.network.add_unary(sin, self.trt.UnaryOperation.NEG)
+        turns = []
+        for name, halves in (
+            ("cos", [cos, cos]),
+            ("sin", [self.named("rotary.negated", negated), sin]),
+        ):
+            whole = self.network.add_concatenation(halves)
+            whole.axis = 1
+            table = self.named(f"rotary.{name}.whole", whole)
+            rows = self.gather(f"rotary.{name}.rows", table, self.positions)
+            turns.append(self.reshape(f"rotary.{name}.spread", rows, (-1, 1, size)))
+        return [*turns, self.constant("rotary.order", np.roll(np.arange(size), size // 2), INT32)]
+
+    def rotary(self, name: str, x: Any, frequencies: np.ndarray) -> Any:
+        """Value i of a head turns with value i + D / 2. All calls have the same frequencies."""
+        cos, sin, order = self._turns = self._turns or self._add_turns(frequencies)
+        width, size = x.shape[-1], self._shape.head_size
+        x = self.reshape(f"{name}.split", x, (-1, width // size, size))
+        swapped = self.gather(f"{name}.swapped", x, order, axis=2)
+        parts = self.multiply(f"{name}.own", x, cos), self.multiply(f"{name}.other", swapped, sin)
+        return self.reshape(name, self.add(f"{name}.sum", *parts), (-1, width))
+
+    def _regroup(self, name: str, x: Any, heads: int, last: int) -> Any:
+        """Query heads that share a head of the cache are rows of one product: it is not copied."""
+        if self._kv_heads == self._shape.heads:
+            return x
+        return self.reshape(name, x, (0, heads, -1, last))
+
     def attention(self, name: str, q: Any, k: Any, v: Any) -> Any:
         """`q` is scaled already."""
+        size = self._shape.head_size
         keys, values = self._cached(f"{name}.k", k), self._cached(f"{name}.v", v)
-        scores = self.matmul(
-            f"{name}.scores", self._split_heads(f"{name}.q", q), keys, transpose=True
+        q = self._regroup(
+            f"{name}.q.grouped", self._split_heads(f"{name}.q", q), self._kv_heads, size
         )
+        scores = self.matmul(f"{name}.scores", q, keys, transpose=True)
+        scores = self._regroup(f"{name}.scores.heads", scores, self._shape.heads, self.capacity)
         scores = self.cast(f"{name}.scores.fp32", scores, self.dtype, FLOAT32)
         softmax = self.network.add_softmax(self.add(f"{name}.masked", scores, self._mask))
         softmax.axes = 1 << 3
         weights = self.named(f"{name}.softmax", softmax)
         weights = self.cast(f"{name}.weights", weights, FLOAT32, self.dtype)
+        weights = self._regroup(f"{name}.weights.grouped", weights, self._kv_heads, self.capacity)
         mixed = self.matmul(f"{name}.mixed", weights, values)
+        mixed = self._regroup(f"{name}.mixed.heads", mixed, self._shape.heads, size)
         width = self._shape.heads * self._shape.head_size
         return self.reshape(f"{name}.context", mixed, (-1, width), before=(0, 2, 1, 3))
 

@@ -27,14 +27,8 @@ class _Config:
     scale_attn_by_inverse_layer_idx: bool = False
     tie_word_embeddings: bool = True
     eos_token_id: int | list[int] | None = 50256
-    add_cross_attention: bool = False
-    pruned_heads: Any = None
-    quantization_config: Any = None
 
     def __post_init__(self) -> None:
-        for name in ("add_cross_attention", "pruned_heads", "quantization_config"):
-            if getattr(self, name):
-                raise ValueError(f"trtmc does not implement {name}")
         if self.activation_function not in (*_TANH_GELUS, "gelu", "relu"):
             raise ValueError(
                 f"trtmc does not implement activation_function {self.activation_function}"
@@ -55,16 +49,16 @@ class _Config:
 
 class Gpt2:
     def __init__(self, checkpoint: Checkpoint) -> None:
+        checkpoint.refuse("add_cross_attention", "pruned_heads", "quantization_config")
         self._checkpoint = checkpoint
         self._config = config = checkpoint.read_config(_Config)
         self._prefix = "transformer." if checkpoint.has("transformer.wte.weight") else ""
-        ends = config.eos_token_id
         self.shape = DecoderShape(
             heads=config.n_head,
             head_size=config.n_embd // config.n_head,
             vocab_size=config.vocab_size,
             max_positions=config.n_positions,
-            eos_token_ids=[ends] if isinstance(ends, int) else ends or [],
+            eos_token_ids=checkpoint.end_tokens(config.eos_token_id),
             is_half=checkpoint.is_half(f"{self._prefix}wte.weight"),
         )
 

@@ -29,7 +29,7 @@ class Layers:
     def constant(self, name: str, values: Any, dtype: DType | None = None) -> Any:
         dtype = dtype or self.dtype
         with np.errstate(over="ignore"):
-            array = np.asarray(values).astype(dtype.numpy)
+            array = np.asarray(values).astype(dtype.numpy, order="C")
         if not np.isfinite(array).all():
             raise CheckpointError(f"{name} is not finite in {dtype}; build in fp32, or mend it")
         return self.named(name, add_constant(self.network, array, dtype, array.shape))
@@ -60,8 +60,8 @@ class Layers:
         second = how.TRANSPOSE if transpose else how.NONE
         return self.named(name, self.network.add_matrix_multiply(a, how.NONE, b, second))
 
-    def gather(self, name: str, table: Any, indices: Any) -> Any:
-        return self.named(name, self.network.add_gather(table, indices, 0))
+    def gather(self, name: str, table: Any, indices: Any, axis: int = 0) -> Any:
+        return self.named(name, self.network.add_gather(table, indices, axis))
 
     def reshape(
         self, name: str, x: Any, shape: Any, before: Sequence[int] = (), after: Sequence[int] = ()
@@ -92,6 +92,22 @@ class Layers:
         scale = self.constant(f"{name}.weight", weight[None])
         shift = self.constant(f"{name}.bias", bias[None])
         return self.named(name, self._tensorrt.layer_norm(self.network, x, scale, shift, eps))
+
+    def rms_norm(self, name: str, x: Any, weight: np.ndarray, eps: float) -> Any:
+        """It normalizes in fp32, where the squares cannot overflow."""
+        x = self.cast(f"{name}.input", x, self.dtype, FLOAT32)
+        square = self.multiply(f"{name}.square", x, x)
+        average = self.network.add_reduce(square, self.trt.ReduceOperation.AVG, 1 << 1, True)
+        small = self.constant(f"{name}.eps", [[eps]], FLOAT32)
+        guarded = self.add(f"{name}.guarded", self.named(f"{name}.mean", average), small)
+        root = self.network.add_unary(guarded, self.trt.UnaryOperation.SQRT)
+        normal = self.combine(f"{name}.normal", "DIV", x, self.named(f"{name}.root", root))
+        normal = self.cast(f"{name}.narrowed", normal, FLOAT32, self.dtype)
+        return self.multiply(name, normal, self.constant(f"{name}.weight", weight[None]))
+
+    def swiglu(self, name: str, gate: Any, up: Any) -> Any:
+        curve = self.activate(f"{name}.sigmoid", "SIGMOID", gate)
+        return self.multiply(name, self.multiply(f"{name}.silu", gate, curve), up)
 
     def gelu(self, name: str, x: Any, approximate: bool) -> Any:
         """It computes in fp32, where the cube cannot overflow."""

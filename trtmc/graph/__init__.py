@@ -9,6 +9,7 @@ from typing import Any
 from trtmc.graph.editor import Graph
 from trtmc.graph.matching import Match
 from trtmc.graph.patterns import PATTERNS
+from trtmc.graph.proposals import Proposal
 from trtmc.graph.swaps import Swap
 from trtmc.graph.verification import Measurement, Verification, verify
 from trtmc.kernel import Kernel
@@ -18,6 +19,7 @@ __all__ = [
     "Graph",
     "Match",
     "Measurement",
+    "Proposal",
     "Swap",
     "Verification",
     "find",
@@ -39,9 +41,9 @@ def layer(network: Any, name: str) -> Any:
     return Graph(network).layer(name)
 
 
-def find(network: Any, pattern: str) -> list[Match]:
+def find(network: Any, pattern: str, *, shared: bool = False) -> list[Match]:
     """As Graph.find."""
-    return Graph(network).find(pattern)
+    return Graph(network).find(pattern, shared=shared)
 
 
 def replace(
@@ -52,10 +54,11 @@ def replace(
     kernel: Kernel,
     scalars: Mapping[str, Any] | None = None,
     cast: bool = False,
+    shared: bool = False,
 ) -> Swap:
     """As Graph.replace."""
     return Graph(network).replace(
-        inputs=inputs, outputs=outputs, kernel=kernel, scalars=scalars, cast=cast
+        inputs=inputs, outputs=outputs, kernel=kernel, scalars=scalars, cast=cast, shared=shared
     )
 
 
@@ -66,6 +69,7 @@ def replace_all(
     *,
     scalars: Mapping[str, Any] | None = None,
     cast: bool = False,
+    shared: bool = False,
 ) -> list[Swap]:
     """As Graph.replace_all."""
-    return Graph(network).replace_all(pattern, kernel, scalars=scalars, cast=cast)
+    return Graph(network).replace_all(pattern, kernel, scalars=scalars, cast=cast, shared=shared)

@@ -119,7 +119,8 @@ class Algebra:
                 return
             if not getattr(layer, "keep_dims", True) or getattr(layer, "num_groups", 1) != 1:
                 return
-        if kind == "MATRIX_MULTIPLY" and (layer.op0.name, layer.op1.name) != ("NONE", "NONE"):
+        second = "TRANSPOSE" if function == "linear" else "NONE"
+        if kind == "MATRIX_MULTIPLY" and (layer.op0.name, layer.op1.name) != ("NONE", second):
             return
         if kind == "NORMALIZATION":
             yield [*node.inputs, shortest(layer.epsilon)]

@@ -5,13 +5,19 @@ import fnmatch
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
 from trtmc.errors import GraphError
 from trtmc.graph.matching import Match, find_matches
 from trtmc.graph.patterns import parse_pattern
+from trtmc.graph.proposals import Proposal, measure_proposals
 from trtmc.graph.swaps import Swap, make_swaps, plan_swap
+from trtmc.graph.verification import Verification
 from trtmc.graph.view import NetworkView
 from trtmc.kernel import Kernel, signature_of
 from trtmc.onnx_graft import GRAFT_PREFIX
+from trtmc.profiles import ShapeRange
+from trtmc.samples import MakeInput
 
 
 class Graph:
@@ -50,10 +56,46 @@ class Graph:
             f"no layer is named {name!r}" + (f"; try {', '.join(near)}" if near else "")
         )
 
-    def find(self, pattern: str) -> list[Match]:
+    def readers(self, tensor: Any) -> list[Any]:
+        """The layers that need its values."""
+        self._view.catch_up()
+        return list(map(self._view.typed, self._view.readers(tensor)))
+
+    def values(self, tensor: Any) -> np.ndarray | None:
+        """Those of a constant layer's output, in a type that NumPy has. For any other, None."""
+        view = self._view
+        view.catch_up()
+        if (node := view.producer(tensor)) is None or node.kind != "CONSTANT":
+            return None
+        weights = view.tensorrt.read_weights(view.typed(node).weights)
+        return (
+            weights.reshape(view.operand(tensor).type.shape)
+            if isinstance(weights, np.ndarray)
+            else None
+        )
+
+    def find(self, pattern: str, *, shared: bool = False) -> list[Match]:
         """Every instance of a pattern, given by its name or its text. There must be one."""
         self._view.catch_up()
-        return find_matches(self._view, parse_pattern(pattern))
+        return find_matches(self._view, parse_pattern(pattern), shared)
+
+    def measure(
+        self,
+        proposals: Sequence[Proposal],
+        *,
+        profiles: Sequence[Mapping[str, ShapeRange]] | None = None,
+        tolerance: float | None = None,
+        make_input: MakeInput | None = None,
+        optimization_level: int | None = None,
+        tuner: Any = None,
+    ) -> list[Verification | None]:
+        """Verifies and times swaps without making them. Those that are alike share one result.
+
+        It is None where the kernel does not fit the region, at some shape of the profiles.
+        """
+        self._view.catch_up()
+        settings = profiles, tolerance, make_input, optimization_level, tuner
+        return measure_proposals(self._view, proposals, *settings)
 
     def replace(
         self,
@@ -63,9 +105,10 @@ class Graph:
         kernel: Kernel,
         scalars: Mapping[str, Any] | None = None,
         cast: bool = False,
+        shared: bool = False,
     ) -> Swap:
         """Puts the kernel in place of the layers between the inputs and the outputs."""
-        return self._swap(kernel, [(inputs, outputs, scalars or {})], cast)[0]
+        return self._swap(kernel, [(inputs, outputs, scalars or {})], cast, shared)[0]
 
     def replace_all(
         self,
@@ -74,18 +117,19 @@ class Graph:
         *,
         scalars: Mapping[str, Any] | None = None,
         cast: bool = False,
+        shared: bool = False,
     ) -> list[Swap]:
         """Replaces every instance of a pattern, or none if one does not fit the kernel."""
         if not isinstance(kernel, Kernel):
             raise TypeError(f"kernel must come from trtmc.load_kernel, and not be {kernel!r}")
         requests = [
             (_inputs_for(kernel, match), match.outputs, _scalars_for(kernel, match, scalars or {}))
-            for match in self.find(pattern)
+            for match in self.find(pattern, shared=shared)
         ]
-        return self._swap(kernel, requests, cast)
+        return self._swap(kernel, requests, cast, shared)
 
     def _swap(
-        self, kernel: Kernel, requests: Sequence[tuple[Any, Any, Any]], cast: bool
+        self, kernel: Kernel, requests: Sequence[tuple[Any, Any, Any]], cast: bool, shared: bool
     ) -> list[Swap]:
         view = self._view
         view.catch_up()
@@ -95,18 +139,10 @@ class Graph:
             for tensor in outputs if isinstance(outputs, Sequence) else ():
                 if view.producer(tensor) in view.replaced:
                     raise GraphError(f"the layer that makes {tensor.name!r} is replaced already")
-            plans.append(plan_swap(view, kernel, self._current(inputs), outputs, scalars, cast))
+            plans.append(
+                plan_swap(view, kernel, view.current(inputs), outputs, scalars, cast, shared)
+            )
         return make_swaps(view, plans)
-
-    def _current(self, value: Any) -> Any:
-        """A match may hold a tensor that has been replaced since it was found."""
-        if isinstance(value, Mapping):
-            return {name: self._current(each) for name, each in value.items()}
-        if isinstance(value, list | tuple):
-            return list(map(self._current, value))
-        while id(value) in self._view.successors:
-            value = self._view.successors[id(value)]
-        return value
 
 
 def _inputs_for(kernel: Kernel, match: Match) -> Any:

@@ -1,20 +1,22 @@
 """Finds a pattern's instances, however their sums and products are ordered and grouped."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from trtmc.errors import GraphError
 from trtmc.graph.algebra import Algebra, Casts, Operands
+from trtmc.graph.named_patterns import NamedPattern, named_instances
 from trtmc.graph.patterns import Chain, Either, Function, Pattern, Term, Variable
-from trtmc.graph.regions import own_layers, region_between
+from trtmc.graph.regions import region_between, replaced_layers
 from trtmc.graph.view import CASTS, NetworkView
 from trtmc.network_index import Node
 
 # A tensor or a number for each variable, and the tensor that each other term matched.
 _Bindings = dict[Term, Any]
 _TOLERANCE = 1e-3  # a constant may have been rounded to fp16
+_SIBLING_STEPS = 8  # how much deeper than the first output another may lie
 
 
 @dataclass(frozen=True)
@@ -131,12 +133,49 @@ def _cast_back(view: NetworkView, output: Any, first_input: Any) -> Any:
     return output
 
 
+def _downstream(view: NetworkView, tensors: Sequence[Any], deepest: float) -> list[Any]:
+    seen: set[Node] = set()
+    pending = list(tensors)
+    while pending:
+        for node in view.readers(pending.pop()):
+            if (
+                node not in seen
+                and len(node.outputs) == 1
+                and view.depth(node.outputs[0]) <= deepest
+            ):
+                seen.add(node)
+                pending += node.outputs
+    return [n.outputs[0] for n in sorted(seen, key=lambda n: n.index) if n.kind not in CASTS]
+
+
+def _with_siblings(
+    matcher: _Matcher, terms: Sequence[Term], roots: list[Any], known: _Bindings
+) -> Iterator[_Bindings]:
+    """Outputs that share inputs with the first take distinct tensors, in the layers' order."""
+    if not terms:
+        yield known
+        return
+    view = matcher.algebra.view
+    bound = (v for t, v in known.items() if isinstance(t, Variable) and t.kind != "float")
+    for tensor in _downstream(view, list(bound), view.depth(roots[0]) + _SIBLING_STEPS):
+        if not any(tensor is each for each in roots):
+            for found in matcher.match(terms[0], tensor, known):
+                yield from _with_siblings(
+                    matcher, terms[1:], [*roots, tensor], found | {terms[0]: tensor}
+                )
+
+
 def _instances(view: NetworkView, pattern: Pattern, root: Any) -> Iterator[_Bindings]:
     """Those whose inputs have one type come first, as a kernel most likely wants that."""
+    siblings = [t for t, inner in zip(pattern.outputs, pattern.inner, strict=True) if not inner][1:]
     mixed: list[_Bindings] = []
     choices: tuple[Casts, ...] = ("widening", "none")
     for casts in choices:
-        for found in _Matcher(view, casts).match(pattern.outputs[0], root, {}):
+        matcher = _Matcher(view, casts)
+        firsts = matcher.match(pattern.outputs[0], root, {})
+        for found in (
+            f for each in firsts for f in _with_siblings(matcher, siblings, [root], each)
+        ):
             types = (
                 view.type_of(found[each]) for each in pattern.variables if each.kind != "float"
             )
@@ -149,26 +188,43 @@ def _instances(view: NetworkView, pattern: Pattern, root: Any) -> Iterator[_Bind
     yield from mixed
 
 
-def find_matches(view: NetworkView, pattern: Pattern) -> list[Match]:
-    """In the network's order. No two share a layer."""
+_Found = tuple[dict[str, Any], list[Any], dict[str, float]]  # the inputs, outputs and scalars
+
+
+def _read(view: NetworkView, pattern: Pattern, root: Any, found: _Bindings) -> _Found:
+    inputs = {each.name: found[each] for each in pattern.variables if each.kind != "float"}
+    scalars = {each.name: found[each] for each in pattern.variables if each.kind == "float"}
+    first = _cast_back(view, root, next(iter(inputs.values())))
+    return inputs, [first, *map(found.get, pattern.outputs[1:])], scalars
+
+
+def _choices(
+    view: NetworkView, pattern: Pattern | NamedPattern, taken: set[Node]
+) -> Iterator[Iterable[_Found]]:
+    """For each place, the ways to read it."""
+    if isinstance(pattern, NamedPattern):
+        yield from ([(inputs, outputs, {})] for inputs, outputs in named_instances(view, pattern))
+        return
+    for node in view.in_order(view.nodes):
+        if node not in taken and node.kind not in CASTS and len(node.outputs) == 1:
+            if not view.is_constant(root := node.outputs[0]):
+                yield (_read(view, pattern, root, each) for each in _instances(view, pattern, root))
+
+
+def find_matches(view: NetworkView, pattern: Pattern | NamedPattern, shared: bool) -> list[Match]:
+    """In the network's order. No two replace the same layer."""
     matches = []
     taken: set[Node] = set(view.replaced)
     near_miss = ""
-    for node in view.in_order(view.nodes):
-        if node in taken or node.kind in CASTS or len(node.outputs) != 1:
-            continue
-        if view.is_constant(root := node.outputs[0]):
-            continue
-        for found in _instances(view, pattern, root):
-            inputs = {each.name: found[each] for each in pattern.variables if each.kind != "float"}
-            scalars = {each.name: found[each] for each in pattern.variables if each.kind == "float"}
+    for ways in _choices(view, pattern, taken):
+        for inputs, outputs, scalars in ways:
             tensors = list(inputs.values())
-            outputs = [_cast_back(view, root, tensors[0]), *map(found.get, pattern.outputs[1:])]
             try:
-                own = own_layers(view, region_between(view, tensors, outputs), tensors, outputs)
+                region = region_between(view, tensors, outputs, shared)
             except GraphError as error:
                 near_miss = f": one is close, but {error}"
                 continue
+            own = replaced_layers(view, region, tensors, outputs)
             if taken.isdisjoint(own):
                 taken.update(own)
                 matches.append(Match(inputs, outputs, scalars, [each.layer.name for each in own]))

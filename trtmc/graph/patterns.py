@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from types import MappingProxyType
 
 from trtmc.errors import GraphError
+from trtmc.graph.named_patterns import NamedPattern, is_named, read_named
 
 MAX_LENGTH = 2000
 MAX_OPERANDS = 6  # of one sum or product, whose orders are all tried
@@ -42,6 +43,7 @@ FUNCTIONS: dict[str, tuple[str, str, str]] = {
     "max": ("ELEMENTWISE", "op", "MAX"),
     "residual": ("ELEMENTWISE", "op", "SUM"),
     "matmul": ("MATRIX_MULTIPLY", "", ""),
+    "linear": ("MATRIX_MULTIPLY", "", ""),
     "normalization": ("NORMALIZATION", "", ""),
 }
 _ARITY = {"ELEMENTWISE": 2, "MATRIX_MULTIPLY": 2, "NORMALIZATION": 4}
@@ -84,7 +86,8 @@ Term = float | Variable | Chain | Function | Either
 class Pattern:
     name: str
     variables: tuple[Variable, ...]
-    outputs: tuple[Term, ...]  # each of the others is a part of the first
+    outputs: tuple[Term, ...]
+    inner: tuple[bool, ...]  # for each, whether it is a part of the first
 
 
 def repeated(operand: object, power: float) -> list[tuple]:
@@ -207,15 +210,18 @@ def _read(name: str, text: str) -> Pattern:
     if len(names) < len(variables) or any(isinstance(each, float | Variable) for each in outputs):
         raise ValueError("each name is declared once, and each output computes something")
     for variable in variables:
-        if not _always_has(outputs[0], variable):
+        if not any(_always_has(each, variable) for each in outputs):
             raise ValueError(f"a form of its first output does not use {variable.name}")
-    if not all(_always_has(outputs[0], each) for each in outputs[1:]):
-        raise ValueError("each further output must be a part of the first")
-    return Pattern(name, tuple(variables), tuple(outputs))
+    inner = (False, *(_always_has(outputs[0], each) for each in outputs[1:]))
+    common = [each for each in variables if each.kind != "float" and _always_has(outputs[0], each)]
+    for output, is_part in zip(outputs, inner, strict=True):
+        if not is_part and not any(_always_has(output, each) for each in common):
+            raise ValueError("each further output must be a part of the first, or share a tensor")
+    return Pattern(name, tuple(variables), tuple(outputs), inner)
 
 
 @functools.lru_cache(maxsize=64)
-def parse_pattern(pattern: str) -> Pattern:
+def parse_pattern(pattern: str) -> Pattern | NamedPattern:
     if not isinstance(pattern, str):
         raise TypeError(f"a pattern is a string, not {type(pattern).__name__}")
     text = PATTERNS.get(pattern, pattern).lstrip("\ufeff")
@@ -227,7 +233,14 @@ def parse_pattern(pattern: str) -> Pattern:
             "'x, y -> relu(x + y)'"
         )
     try:
-        return _read(pattern, text)
-    except (SyntaxError, ValueError, ArithmeticError, RecursionError, MemoryError) as error:
+        return read_named(text) if is_named(text) else _read(pattern, text)
+    except (
+        SyntaxError,
+        ValueError,
+        TypeError,
+        ArithmeticError,
+        RecursionError,
+        MemoryError,
+    ) as error:
         cause = error.msg if isinstance(error, SyntaxError) else error
         raise GraphError(f"the pattern {pattern!r} is wrong: {cause}") from None

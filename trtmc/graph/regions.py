@@ -1,6 +1,6 @@
 """The layers between some tensors and others, and whether a kernel can take their place."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from trtmc.errors import GraphError
@@ -8,7 +8,9 @@ from trtmc.graph.view import CASTS, NetworkView
 from trtmc.network_index import Node
 
 
-def region_between(view: NetworkView, inputs: Sequence[Any], outputs: Sequence[Any]) -> list[Node]:
+def region_between(
+    view: NetworkView, inputs: Sequence[Any], outputs: Sequence[Any], shared: bool = False
+) -> list[Node]:
     """The layers that come from the inputs and lead to the outputs, in order."""
     declared = {id(tensor) for tensor in inputs}
     reached = set(declared)
@@ -29,7 +31,8 @@ def region_between(view: NetworkView, inputs: Sequence[Any], outputs: Sequence[A
                     f"the layer {node.layer.name!r} is in the region and reads {tensor.name!r}, "
                     "which is not among the inputs; add it, or choose a smaller region"
                 )
-    _check_leaks(view, region, inputs, outputs)
+    if not shared:
+        _check_leaks(view, region, inputs, outputs)
     if len(outputs) > 1:
         _check_order(view, region, inputs, outputs)
     return region
@@ -53,21 +56,37 @@ def own_layers(
     return own
 
 
-def _check_leaks(
+def _leaks(
     view: NetworkView, region: Sequence[Node], inputs: Sequence[Any], outputs: Sequence[Any]
-) -> None:
+) -> Iterator[tuple[Any, Node | None]]:
+    """Each inner tensor that is needed outside, with a layer that reads it there."""
     inside, results = set(region), set(map(id, outputs))
     for node in own_layers(view, region, inputs, outputs):
         for tensor in node.outputs:
-            if id(tensor) in results:
-                continue
             reader = next((each for each in view.readers(tensor) if each not in inside), None)
-            if reader or tensor.is_network_output:
-                use = f"{reader.layer.name!r} reads it" if reader else "the network outputs it"
-                raise GraphError(
-                    f"{tensor.name!r} leaks out of the region: {use}; add it to the outputs, or "
-                    "choose a smaller region"
-                )
+            if id(tensor) not in results and (reader or tensor.is_network_output):
+                yield tensor, reader
+
+
+def replaced_layers(
+    view: NetworkView, region: Sequence[Node], inputs: Sequence[Any], outputs: Sequence[Any]
+) -> list[Node]:
+    """Its own layers, but for those that others still need."""
+    inside = set(region)
+    leaked = [tensor for tensor, _ in _leaks(view, region, inputs, outputs)]
+    needed = view.upstream(leaked, lambda tensor: view.producer(tensor) not in inside)
+    return [node for node in own_layers(view, region, inputs, outputs) if node not in needed]
+
+
+def _check_leaks(
+    view: NetworkView, region: Sequence[Node], inputs: Sequence[Any], outputs: Sequence[Any]
+) -> None:
+    for tensor, reader in _leaks(view, region, inputs, outputs):
+        use = f"{reader.layer.name!r} reads it" if reader else "the network outputs it"
+        raise GraphError(
+            f"{tensor.name!r} leaks out of the region: {use}; add it to the outputs, or choose a "
+            "smaller region"
+        )
 
 
 def _check_order(

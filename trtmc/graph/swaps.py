@@ -9,7 +9,7 @@ import numpy as np
 
 from trtmc.dtypes import DType, parse_dtype
 from trtmc.errors import GraphError, SignatureError
-from trtmc.graph.regions import own_layers, region_between
+from trtmc.graph.regions import region_between, replaced_layers
 from trtmc.graph.view import NetworkView
 from trtmc.kernel import Kernel, call_of, input_names, named_arguments, signature_of
 from trtmc.kernel_layer import add_calls, cast_operand, check_call, check_cast, output_carrier
@@ -119,6 +119,7 @@ def plan_swap(
     outputs: Sequence[Any],
     scalars: Mapping[str, Any],
     cast: bool,
+    shared: bool,
 ) -> Plan:
     if not isinstance(kernel, Kernel):
         raise TypeError(f"kernel must come from trtmc.load_kernel, and not be {kernel!r}")
@@ -140,7 +141,7 @@ def plan_swap(
         if view.place_of(tensor) is None:
             raise GraphError(f"{tensor.name!r} belongs to another network")
     call = _bound_call(kernel, named, cast)
-    plan = Plan(kernel, named, call, region_between(view, sources, results), old, cast)
+    plan = Plan(kernel, named, call, region_between(view, sources, results, shared), old, cast)
     _check_outputs(plan)
     operands = [check_cast(view.network, named[each.name], each.dtype) for each in call.inputs]
     check_call(view.network, kernel.name, call, operands)
@@ -190,7 +191,7 @@ def make_swaps(view: NetworkView, plans: Sequence[Plan]) -> list[Swap]:
             for own, new, old in zip(plan.call.outputs, made, plan.outputs, strict=True)
             if old is not None
         ]
-        record = _record(view, plan, index)
+        record = record_of(view, plan, index)
         notes_of(network).swaps.append(record)
         view.replaced.update(view.nodes[each] for each in record.replaced)
         names = [view.nodes[each].layer.name for each in record.replaced]
@@ -210,7 +211,7 @@ def make_swaps(view: NetworkView, plans: Sequence[Plan]) -> list[Swap]:
     return swaps
 
 
-def _record(view: NetworkView, plan: Plan, layer: int) -> SwapRecord:
+def record_of(view: NetworkView, plan: Plan, layer: int) -> SwapRecord:
     def place(value: Any) -> Any:
         return value if value is None or isinstance(value, np.ndarray) else view.place_of(value)
 
@@ -220,7 +221,7 @@ def _record(view: NetworkView, plan: Plan, layer: int) -> SwapRecord:
     return SwapRecord(
         plan.kernel,
         layer,
-        [node.index for node in own_layers(view, plan.region, inputs, _tensors(plan.outputs))],
+        [node.index for node in replaced_layers(view, plan.region, inputs, _tensors(plan.outputs))],
         {
             name: place(a.value) if isinstance(a, Operand) else a
             for name, a in plan.arguments.items()

@@ -6,13 +6,13 @@ from typing import Any
 from trtmc.engine_builder import EngineBuilder
 from trtmc.errors import GraphError
 from trtmc.graph.cloning import clone_layer
-from trtmc.graph.editor import Graph
-from trtmc.graph.swaps import SwapRecord
+from trtmc.graph.swaps import SwapRecord, make_swaps, plan_swap
 from trtmc.graph.view import NetworkView
-from trtmc.kernel import input_names
-from trtmc.network_notes import Place
-from trtmc.operands import operand_of
+from trtmc.kernel import call_of, input_names
+from trtmc.network_notes import Place, notes_of
+from trtmc.operands import shape_of
 from trtmc.profiles import ShapeRange, each_profile_shape
+from trtmc.signature.call import Call, TensorType
 
 Shapes = dict[str, tuple[int, ...]]  # by the name of the kernel's input
 
@@ -50,24 +50,39 @@ def shapes_met(
 
 
 def _static_shape(network: Any, tensor: Any) -> tuple[int, ...]:
-    found = operand_of(network, tensor, "an input of a kernel").type
-    if -1 in found.shape:
+    found = shape_of(network, tensor)
+    if -1 in found:
         raise GraphError(
-            f"verify cannot tell the shape of {tensor.name!r}, {found}, from the shapes of the "
-            "network's inputs"
+            f"verify cannot tell the shape of {tensor.name!r}, {list(found)}, from the shapes of "
+            "the network's inputs"
         )
-    return found.shape
+    return found
+
+
+def call_at(record: SwapRecord, shapes: Shapes) -> Call:
+    types = {
+        name: TensorType(dtype, shapes[name] if name in shapes else record.arguments[name].shape)
+        for name, dtype in record.types.items()
+    }
+    return call_of(record.kernel, record.arguments | types)
 
 
 def build_region(
     view: NetworkView,
     record: SwapRecord,
-    shapes: Shapes,
+    points: Sequence[Shapes],
     with_kernel: bool,
     optimization_level: int | None,
+    tuner: Any = None,
 ) -> memoryview:
-    """The engine has an output `output_N` for each of the kernel's that is used."""
-    builder = EngineBuilder(backend=view.tensorrt.backend, optimization_level=optimization_level)
+    """The engine has an output `output_N` for each of the kernel's that is used.
+
+    Its profile spans the points, and of three or more the second is its usual one.
+    """
+    builder = EngineBuilder(
+        backend=view.tensorrt.backend, optimization_level=optimization_level, tuner=tuner
+    )
+    notes_of(builder.network).make_input = notes_of(view.network).make_input
     tensors: dict[Place | None, Any] = {None: None}
     for place, name in fed_arguments(record).items():
         original = view.operand(place.tensor(view.network)).type
@@ -86,12 +101,13 @@ def build_region(
             builder.add_output(f"output_{i}", tensors[output])
     if with_kernel:
         named = record.arguments | {n: tensors[p] for n, p in tensor_arguments(record).items()}
-        Graph(builder.network).replace(
-            inputs={name: named.pop(name) for name in input_names(record.kernel, named)},
-            outputs=[tensors[place] for place in record.outputs],
-            kernel=record.kernel,
-            scalars=named,
-            cast=record.cast,
-        )
-    builder.add_profile({name: [shapes[name]] * 3 for name in fed_arguments(record).values()})
+        fed = {name: named.pop(name) for name in input_names(record.kernel, named)}
+        outputs, own = [tensors[place] for place in record.outputs], NetworkView(builder.network)
+        own.read_types()
+        make_swaps(own, [plan_swap(own, record.kernel, fed, outputs, named, record.cast, False)])
+    ranges = {}
+    for name in fed_arguments(record).values():
+        axes = list(zip(*(each[name] for each in points), strict=True))
+        ranges[name] = [list(map(min, axes)), points[:2][-1][name], list(map(max, axes))]
+    builder.add_profile(ranges)
     return builder.build()

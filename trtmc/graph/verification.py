@@ -15,14 +15,19 @@ from trtmc.execution import Context, LoadedEngine
 from trtmc.graph.algebra import Algebra
 from trtmc.graph.memory_checks import check_memory, describe_elements
 from trtmc.graph.swaps import SwapRecord
-from trtmc.graph.trials import Shapes, build_region, fed_arguments, shapes_met, tensor_arguments
+from trtmc.graph.trials import (
+    Shapes,
+    build_region,
+    call_at,
+    fed_arguments,
+    shapes_met,
+    tensor_arguments,
+)
 from trtmc.graph.view import NetworkView
-from trtmc.kernel import call_of
 from trtmc.network_index import Node
 from trtmc.network_notes import Place, notes_of
 from trtmc.profiles import ShapeRange
 from trtmc.samples import MakeInput, default_tolerance, given_values, index_limit, random_values
-from trtmc.signature.call import TensorType
 from trtmc.timing import gpu_microseconds
 
 
@@ -41,8 +46,11 @@ class Verification:
     kernel: str
     layers: list[str]  # the kernel's layers that this stands for
     measurements: list[Measurement]
+    failure: str | None = None  # only from Graph.measure; verify raises it
 
     def __str__(self) -> str:
+        if self.failure:
+            return f"{self.kernel} is not verified: {self.failure}"
         lines = [f"{self.kernel} is verified, in {len(self.layers)} of its layers"]
         for each in self.measurements:
             result = "its use of memory is sound"
@@ -68,7 +76,7 @@ def relative_errors(found: np.ndarray, expected: np.ndarray) -> np.ndarray:
     return np.where(same, 0, np.nan_to_num(errors, nan=np.inf, posinf=np.inf))
 
 
-class _Trial:
+class Trial:
     """One distinct swap."""
 
     def __init__(
@@ -83,9 +91,9 @@ class _Trial:
         self.rng = np.random.default_rng(0)
 
     def values(self, name: str, dtype: DType, shapes: Shapes, positive: bool = False) -> np.ndarray:
-        given = given_values(self.make_input, name, shapes[name], dtype)
-        if given is not None:
-            return given
+        for make in (self.make_input, notes_of(self.view.network).make_input):
+            if (given := given_values(make, name, shapes[name], dtype)) is not None:
+                return given
         limit = index_limit(name, dtype, shapes)
         return random_values(self.rng, dtype, shapes[name], limit, positive)
 
@@ -97,16 +105,16 @@ class _Trial:
             else record.arguments[name].astype(dtype.numpy)
             for name, dtype in record.types.items()
         }
-        types = {name: TensorType(record.types[name], each.shape) for name, each in values.items()}
-        call = call_of(record.kernel, record.arguments | types)
-        check_memory(record.kernel.name, call, list(values.values()))
+        check_memory(record.kernel.name, call_at(record, shapes), list(values.values()))
 
-    def compare(self, optimization_level: int | None, shapes: Shapes) -> Measurement:
-        plans = (
-            build_region(self.view, self.record, shapes, swapped, optimization_level)
-            for swapped in (False, True)
-        )
-        engines = [LoadedEngine(self.view.tensorrt, plan) for plan in plans]
+    def _engine(self, points: Sequence[Shapes], swapped: bool, *settings: Any) -> LoadedEngine:
+        plan = build_region(self.view, self.record, points, swapped, *settings)
+        return LoadedEngine(self.view.tensorrt, plan)
+
+    def compare(
+        self, engines: Sequence[LoadedEngine], graphed: bool, shapes: Shapes
+    ) -> Measurement:
+        """`engines` are without and with the kernel."""
         contexts = [Context(each, 0) for each in engines]
         for positive in (False, True):  # the second, for a region with a root or a logarithm
             values = {
@@ -117,19 +125,14 @@ class _Trial:
             if not any(np.isnan(each).any() for each in expected.values()):
                 break
         found = _run(engines[1], contexts[1], values)
-        types = {name: TensorType(self.record.types[name], shape) for name, shape in shapes.items()}
-        constants = {
-            name: TensorType(dtype, self.record.arguments[name].shape)
-            for name, dtype in self.record.types.items()
-            if name not in shapes
-        }
-        call = call_of(self.record.kernel, self.record.arguments | types | constants)
+        call = call_at(self.record, shapes)
         error = 0.0
         for i, own in enumerate(call.outputs):
             if (name := f"output_{i}") in expected:
                 dtypes = (own.dtype, engines[0].outputs[name].dtype)
                 error = max(error, self._error(own.name, found[name], expected[name], dtypes))
-        times = gpu_microseconds([each.execute for each in contexts])
+        runs = [device.Graph(each.execute).launch if graphed else each.execute for each in contexts]
+        times = gpu_microseconds(runs)
         return Measurement(shapes, error, *times)
 
     def _error(
@@ -151,24 +154,34 @@ class _Trial:
             )
         return float(errors.max(initial=0))
 
-    def run(self, met: Sequence[Shapes], optimization_level: int | None) -> list[Measurement]:
-        view, record = self.view, self.record
+    def _at(self, shapes: Shapes, check: Callable[[Shapes], Any]) -> Any:
+        try:
+            return check(shapes)
+        except VerificationError as error:
+            layer = self.view.nodes[self.record.layer].layer.name
+            raise VerificationError(f"{layer} is faulty at {_describe(shapes)}: {error}") from None
 
-        def at(shapes: Shapes, check: Callable[[Shapes], Any]) -> Any:
-            try:
-                return check(shapes)
-            except VerificationError as error:
-                layer = view.nodes[record.layer].layer.name
-                raise VerificationError(
-                    f"{layer} is faulty at {_describe(shapes)}: {error}"
-                ) from None
-
-        # This comes first: in an engine, a stray write could land anywhere.
+    def _check_memory_first(self, met: Sequence[Shapes]) -> None:
+        """In an engine, a stray write could land anywhere."""
         for shapes in met:
-            at(shapes, self.check_memory)
-        if not record.has_reference:
+            self._at(shapes, self.check_memory)
+
+    def run(self, met: Sequence[Shapes], level: int | None) -> list[Measurement]:
+        """With engines of their own for each shape."""
+        self._check_memory_first(met)
+        if not self.record.has_reference:
             return [Measurement(shapes, None, None, None) for shapes in met]
-        return [at(shapes, functools.partial(self.compare, optimization_level)) for shapes in met]
+        built = (([self._engine([s], swapped, level) for swapped in (False, True)], s) for s in met)
+        return [self._at(s, functools.partial(self.compare, own, False)) for own, s in built]
+
+    def run_over_range(
+        self, met: Sequence[Shapes], level: int | None, tuner: Any
+    ) -> list[Measurement]:
+        """With one engine for all shapes, as the network will have, and under CUDA graphs."""
+        self._check_memory_first(met)
+        # A kernel alone gives the builder nothing to optimize.
+        engines = self._engine(met, False, level), self._engine(met, True, 0, tuner)
+        return [self._at(shapes, functools.partial(self.compare, engines, True)) for shapes in met]
 
 
 def _run(
@@ -201,7 +214,7 @@ def _operation(view: NetworkView, node: Node) -> tuple[Any, ...]:
     )
 
 
-def _identity(view: NetworkView, record: SwapRecord, shapes: Shapes) -> str:
+def identity_of(view: NetworkView, record: SwapRecord, shapes: Shapes) -> str:
     """Swaps that differ only in their weights and their place are verified once."""
     fed = list(fed_arguments(record).values())
     places = tensor_arguments(record).values()
@@ -211,8 +224,16 @@ def _identity(view: NetworkView, record: SwapRecord, shapes: Shapes) -> str:
         for name, each in record.arguments.items()
         if not isinstance(each, Place)
     }
-    region = [_operation(view, view.nodes[index]) for index in record.replaced]
+    nodes = (view.nodes[index] for index in sorted(record.wiring))
+    region = [
+        _operation(view, node) for node in nodes if not all(map(view.is_constant, node.outputs))
+    ]
     return repr((record.kernel, fed, given, record.types, others, shapes, region))
+
+
+def checked_tolerance(tolerance: float | None) -> None:
+    if tolerance is not None and not 0 <= tolerance < np.inf:
+        raise ValueError(f"the tolerance is {tolerance}; use a number from 0 up")
 
 
 def verify(
@@ -240,8 +261,7 @@ def verify_once(
 ) -> list[Verification]:
     """`known` has the measurements that other networks gave, and gains this one's."""
     view, notes = NetworkView(network), notes_of(network)
-    if tolerance is not None and not 0 <= tolerance < np.inf:
-        raise ValueError(f"the tolerance is {tolerance}; use a number from 0 up")
+    checked_tolerance(tolerance)
     if not notes.swaps:
         raise GraphError("there is nothing to verify; replace layers with trtmc.graph first")
     view.read_types()
@@ -249,9 +269,9 @@ def verify_once(
     view.tensorrt.require_gpu()
     reports: dict[tuple[str, ...], Verification] = {}
     for record, points in zip(notes.swaps, met, strict=True):
-        keys = tuple(_identity(view, record, shapes) for shapes in points)
+        keys = tuple(identity_of(view, record, shapes) for shapes in points)
         new = {key: shapes for key, shapes in zip(keys, points, strict=True) if key not in known}
-        trial = _Trial(view, record, make_input, tolerance)
+        trial = Trial(view, record, make_input, tolerance)
         known |= zip(new, trial.run(list(new.values()), optimization_level), strict=True)
         report = Verification(record.kernel.name, [], [known[key] for key in keys])
         reports.setdefault(keys, report).layers.append(view.nodes[record.layer].layer.name)

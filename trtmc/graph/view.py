@@ -1,6 +1,6 @@
 """An index of a network, with what surgery asks again and again: types, order and constants."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from trtmc.errors import GraphError
@@ -67,6 +67,16 @@ class NetworkView(NetworkIndex):
         """The layers that still need its values."""
         nodes = self.consumers(tensor)
         return [node for node in nodes if node not in self.replaced and node.kind != "SHAPE"]
+
+    def current(self, value: Any) -> Any:
+        """A match may hold a tensor that has been replaced since it was found."""
+        if isinstance(value, Mapping):
+            return {name: self.current(each) for name, each in value.items()}
+        if isinstance(value, list | tuple):
+            return list(map(self.current, value))
+        while id(value) in self.successors:
+            value = self.successors[id(value)]
+        return value
 
     def is_constant(self, tensor: Any) -> bool:
         return self.producer(tensor) in self._constants

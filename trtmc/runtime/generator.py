@@ -1,23 +1,24 @@
 """Text generation from a bundle. The cache stays on the GPU."""
 
+import dataclasses
 import time
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from trtmc import device
 from trtmc.bundle import Bundle
-from trtmc.device import DeviceArray
-from trtmc.errors import BundleError
-from trtmc.execution import Context, LoadedEngine
+from trtmc.errors import BundleError, TrtmcError
 from trtmc.extras import require
 from trtmc.files import PathLike
-from trtmc.runtime.requirements import check_bundle
+from trtmc.runtime.chat import Messages, render_chat
+from trtmc.runtime.decoding import Decoding
 from trtmc.runtime.sampling import Sampling
 from trtmc.signature.scalars import is_integer
-from trtmc.tensorrt_adapter import load_tensorrt
+
+Prompt = str | Messages
 
 DEFAULT_NEW_TOKENS = 32
 # No token is longer. A prompt that cannot fit is refused without being tokenized.
@@ -33,52 +34,19 @@ class Generation:
     decode_ms: float  # all the other tokens
 
 
-class _Decoder:
-    """One sequence in the two engines. docs/models.md has their inputs and outputs."""
-
-    def __init__(self, bundle: Bundle, caches: dict[str, str]) -> None:
-        check_bundle(bundle)
-        tensorrt = load_tensorrt(bundle.manifest.backend)
-        self._engines = [LoadedEngine(tensorrt, bundle.engine(i)) for i in range(2)]
-        first = self._engines[0]
-        self.gpu = first.gpu
-        self._stream = device.Stream()
-        self._caches = {
-            (source, target): DeviceArray.empty(
-                (1, *first.inputs[source].shape[1:]), first.inputs[source].dtype
-            )
-            for source, target in caches.items()
-        }
-        self._logits = DeviceArray.empty((1, first.outputs["logits"].shape[-1]), "float32")
-        self._prefill, self._decode = (Context(each, 0) for each in self._engines)
-        self._step_inputs = self._bind(self._decode, 1)
-
-    def _bind(self, context: Context, count: int) -> dict[str, DeviceArray]:
-        inputs = {
-            name: DeviceArray.empty((1, count), "int32") for name in ("token_ids", "positions")
-        }
-        if context is self._prefill:
-            inputs["last_token"] = DeviceArray.from_numpy(np.array([count - 1], np.int32))
-        sources = {source: cache for (source, _), cache in self._caches.items()}
-        targets = {target: cache for (_, target), cache in self._caches.items()}
-        for name, array in (inputs | sources | targets | {"logits": self._logits}).items():
-            context.bind(name, array)
-        return inputs
-
-    def run(self, tokens: Sequence[int], start: int) -> np.ndarray:
-        context, inputs = self._decode, self._step_inputs
-        if start == 0:
-            context, inputs = self._prefill, self._bind(self._prefill, len(tokens))
-            for cache in self._caches.values():
-                cache.fill(0)  # a masked value still counts if it is a NaN
-        inputs["token_ids"].upload(np.array(tokens, np.int32))
-        inputs["positions"].upload(np.arange(start, start + len(tokens), dtype=np.int32))
-        context.execute(self._stream.handle)
-        return self._logits.numpy()[0]
+@dataclass
+class _Sequence:
+    prompt: list[int]
+    most: int
+    tokens: list[int] = field(default_factory=list)
+    done: bool = False
+    shown: int = 0  # characters
+    prefill_seconds: float = 0
+    decode_seconds: float = 0
 
 
 class TextGenerator:
-    """It holds one sequence at a time. Load the kernels that the bundle calls first."""
+    """It runs one batch at a time. Load the kernels of your own that the bundle calls first."""
 
     def __init__(self, bundle: PathLike) -> None:
         start = time.perf_counter()
@@ -87,11 +55,16 @@ class TextGenerator:
             raise BundleError(f"{bundle} does not generate text; give it inputs instead")
         self._facts = self._bundle.manifest.decoder
         self._tokenizer = _read_tokenizer(self._bundle)
-        self._decoder: _Decoder | None = None  # loaded once a prompt has been found good
-        self._length = 0
+        self._decoding: Decoding | None = None  # loaded once a prompt has been found good
+        self._length = 0  # of the sequence that `step` continues
+        self._runs = 0
         self._setup_seconds = time.perf_counter() - start
 
-    def encode(self, prompt: str) -> list[int]:
+    def encode(self, prompt: Prompt, *, use_chat_template: bool = False) -> list[int]:
+        """Under the chat template, a prompt is the user's message, or a list of messages."""
+        if use_chat_template and prompt:
+            own = [{"role": "user", "content": prompt}] if isinstance(prompt, str) else prompt
+            prompt = render_chat(self._bundle, own)
         if not isinstance(prompt, str):
             raise TypeError(f"the prompt must be a string, not {type(prompt).__name__}")
         if len(prompt) > _MAX_TOKEN_CHARACTERS * self._facts.max_sequence_length:
@@ -100,7 +73,9 @@ class TextGenerator:
             prompt.encode()
         except UnicodeError:
             raise ValueError("the prompt is not valid Unicode; give it in UTF-8") from None
-        return list(self._tokenizer.encode(prompt).ids) if prompt else []
+        # A template writes its own special tokens.
+        encoded = self._tokenizer.encode(prompt, add_special_tokens=not use_chat_template)
+        return list(encoded.ids) if prompt else []
 
     def prefill(self, token_ids: Sequence[int]) -> np.ndarray:
         """Starts a sequence. Returns the logits of the token that follows it."""
@@ -110,32 +85,103 @@ class TextGenerator:
         """Adds a token to the sequence. Returns the logits of the next."""
         return self._advance([token_id], self._length)
 
-    def generate(
+    def generate(self, prompt: Prompt, **settings: Any) -> Generation:
+        """Takes the keywords of generate_batch."""
+        return self.generate_batch([prompt], **settings)[0]
+
+    def generate_batch(
         self,
-        prompt: str,
+        prompts: Sequence[Prompt],
+        *,
+        on_text: Callable[[int, str], object] | None = None,
+        **settings: Any,
+    ) -> list[Generation]:
+        """`on_text(index, text)` gets each piece as it comes.
+
+        The other keywords are `max_new_tokens`, `temperature`, `top_k`, `top_p`, `seed`,
+        `use_chat_template` and `ignore_eos`. A sequence also stops when it is full.
+        """
+        if isinstance(prompts, str):
+            raise TypeError("prompts must be a list; for one prompt, use generate")
+        sequences, steps = self._start(prompts, **settings)
+        for index in steps:
+            if on_text and (text := self._new_text(sequences[index])):
+                on_text(index, text)
+        return list(map(self._result, sequences))
+
+    def stream(self, prompt: Prompt, **settings: Any) -> Iterator[str]:
+        """The text of `generate`, piece by piece."""
+        (sequence,), steps = self._start([prompt], **settings)
+        return (text for _ in steps if (text := self._new_text(sequence)))
+
+    def _start(
+        self,
+        prompts: Sequence[Prompt],
         *,
         max_new_tokens: int = DEFAULT_NEW_TOKENS,
         temperature: float | None = None,
         top_k: int | None = None,
         top_p: float | None = None,
         seed: int | None = None,
-    ) -> Generation:
-        """Stops after `max_new_tokens`, at an end token, or when the sequence is full."""
+        use_chat_template: bool = False,
+        ignore_eos: bool = False,
+    ) -> tuple[list[_Sequence], Iterator[int]]:
         sampling = Sampling(temperature, top_k, top_p, seed)
         if not is_integer(max_new_tokens) or max_new_tokens < 1:
             raise ValueError(f"max_new_tokens is {max_new_tokens!r}; use 1 or more")
-        prompt_ids = self.encode(prompt)
-        self._prepare(prompt_ids, 0)
-        most = min(max_new_tokens, self._facts.max_sequence_length - len(prompt_ids) + 1)
-        rng = np.random.default_rng(seed)
-        start = time.perf_counter()
-        tokens = [sampling.choose(self.prefill(prompt_ids), rng)]
-        prefilled = time.perf_counter()
-        while len(tokens) < most and tokens[-1] not in self._facts.eos_token_ids:
-            tokens.append(sampling.choose(self.step(tokens[-1]), rng))
-        seconds = self._setup_seconds, prefilled - start, time.perf_counter() - prefilled
-        text = self._tokenizer.decode(tokens)
-        return Generation(text, tokens, *(round(1000 * each, 3) for each in seconds))
+        sequences = []
+        for prompt in prompts:
+            self._check(tokens := self.encode(prompt, use_chat_template=use_chat_template), 0)
+            room = self._facts.max_sequence_length - len(tokens) + 1
+            sequences.append(_Sequence(tokens, min(max_new_tokens, room)))
+        ends = () if ignore_eos else self._facts.eos_token_ids
+        return sequences, self._steps(sequences, sampling, ends)
+
+    def _steps(
+        self, sequences: list[_Sequence], sampling: Sampling, ends: Sequence[int]
+    ) -> Iterator[int]:
+        """The index of each sequence as it gains a token. Batches run one after another."""
+        for first in range(0, len(sequences), self._facts.max_batch_size):
+            batch, decoding = sequences[first:][: self._facts.max_batch_size], self._loaded()
+            run = self._runs = self._runs + 1
+            self._length, start = 0, time.perf_counter()
+            with device.using_device(decoding.gpu):
+                decoding.prefill([each.prompt for each in batch])
+            own = dataclasses.replace(sampling, first_sequence=first)
+            steps = decoding.tokens(max(each.most for each in batch), own)
+            while not all(each.done for each in batch):
+                if run != self._runs:
+                    raise TrtmcError("the generator has begun another text; finish one at a time")
+                with device.using_device(decoding.gpu):
+                    tokens = next(steps)
+                seconds = time.perf_counter() - start
+                for index, (each, token) in enumerate(zip(batch, tokens, strict=True), first):
+                    if not each.done:
+                        self._add(each, token, ends, seconds)
+                        self._length = (
+                            len(each.prompt) + len(each.tokens) - 1 if len(batch) == 1 else 0
+                        )
+                        yield index
+
+    def _add(self, sequence: _Sequence, token: int, ends: Sequence[int], seconds: float) -> None:
+        if token < 0:
+            raise TrtmcError("the logits are not finite; check the kernels, or build in fp32")
+        sequence.prefill_seconds = sequence.prefill_seconds or seconds
+        sequence.decode_seconds = seconds - sequence.prefill_seconds
+        sequence.tokens.append(token)
+        sequence.done = token in ends or len(sequence.tokens) == sequence.most
+
+    def _new_text(self, sequence: _Sequence) -> str:
+        """A character may span tokens, and is held back until it is whole."""
+        text: str = self._tokenizer.decode(sequence.tokens)
+        new = (text if sequence.done else text.rstrip("\ufffd"))[sequence.shown :]
+        sequence.shown += len(new)
+        return new
+
+    def _result(self, sequence: _Sequence) -> Generation:
+        seconds = self._setup_seconds, sequence.prefill_seconds, sequence.decode_seconds
+        text = self._tokenizer.decode(sequence.tokens)
+        return Generation(text, sequence.tokens, *(round(1000 * each, 3) for each in seconds))
 
     def _too_long(self, size: str) -> ValueError:
         return ValueError(
@@ -143,7 +189,7 @@ class TextGenerator:
             "shorten it, or build with a larger --max-sequence-length"
         )
 
-    def _prepare(self, tokens: list[int], start: int) -> _Decoder:
+    def _check(self, tokens: list[int], start: int) -> None:
         if not tokens:
             raise ValueError("the prompt is empty; give some text")
         if start + len(tokens) > self._facts.max_sequence_length:
@@ -151,16 +197,24 @@ class TextGenerator:
         for token in tokens:
             if not is_integer(token) or not 0 <= token < self._facts.vocab_size:
                 raise ValueError(f"{token!r} is no token; the model has {self._facts.vocab_size}")
-        if self._decoder is None:
+
+    def _loaded(self) -> Decoding:
+        if self._decoding is None:
             began = time.perf_counter()
-            self._decoder = _Decoder(self._bundle, self._facts.caches)
+            self._decoding = Decoding(self._bundle, self._facts)
             self._setup_seconds += time.perf_counter() - began
-        return self._decoder
+        return self._decoding
 
     def _advance(self, tokens: list[int], start: int) -> np.ndarray:
-        decoder = self._prepare(tokens, start)
-        with device.using_device(decoder.gpu):
-            logits = decoder.run(tokens, start)
+        self._check(tokens, start)
+        decoding = self._loaded()
+        self._runs += 1
+        with device.using_device(decoding.gpu):
+            if start == 0:
+                decoding.prefill([tokens])
+            else:
+                decoding.force_step(tokens, [start])
+            logits = decoding.logits()[0]
         self._length = start + len(tokens)
         return logits
 

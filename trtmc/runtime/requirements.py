@@ -4,11 +4,14 @@ from trtmc import device
 from trtmc.bundle import Bundle
 from trtmc.errors import BundleError, KernelError
 from trtmc.plugin import load_plugin
+from trtmc.shipped import load_if_shipped
 from trtmc.tensorrt_adapter import describe, installed_backends, load_tensorrt
 
 
 def check_bundle(bundle: Bundle) -> None:
     manifest = bundle.manifest
+    for name in manifest.kernels:
+        load_if_shipped(name)
     if absent := [name for name in manifest.kernels if not load_plugin().is_loaded(name)]:
         raise KernelError(
             f"{bundle.path} calls a kernel that is not loaded: {', '.join(absent)}; name it with "

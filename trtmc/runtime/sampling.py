@@ -1,13 +1,19 @@
-"""Chooses the next token from its logits."""
+"""Chooses the next token from its logits, on the GPU, with plugin/sampler."""
 
 import math
 import numbers
+import secrets
+import struct
 from dataclasses import dataclass
 
 import numpy as np
 
-from trtmc.errors import TrtmcError
+from trtmc import device, own_kernels
+from trtmc.device import DeviceArray
 from trtmc.signature.scalars import is_integer
+
+_THREADS = 1024
+_SETTINGS = struct.Struct("Qqff")
 
 
 def _is_number(value: object, most: float) -> bool:
@@ -22,6 +28,7 @@ class Sampling:
     top_k: int | None = None
     top_p: float | None = None
     seed: int | None = None
+    first_sequence: int = 0  # so that no two batches draw the same numbers
 
     def __post_init__(self) -> None:
         if self.temperature is not None and not _is_number(self.temperature, math.inf):
@@ -32,19 +39,38 @@ class Sampling:
             if value is not None and not (is_integer(value) and value >= 0):
                 raise ValueError(f"{name} is {value!r}; use a whole number from 0 to 2^63 - 1")
 
-    def choose(self, logits: np.ndarray, rng: np.random.Generator) -> int:
-        best = int(logits.argmax())  # a NaN counts as the greatest
-        if not np.isfinite(logits[best]):
-            raise TrtmcError("the logits are not finite; check the kernels, or build in fp32")
-        if self.temperature == 0 or (self.temperature, self.top_k, self.top_p) == (None,) * 3:
-            return best
-        tokens: np.ndarray = np.arange(logits.size)
-        if self.top_k and self.top_k < logits.size:
-            tokens = np.argpartition(-logits, self.top_k - 1)[: self.top_k]
-        if self.top_p is not None:
-            tokens = tokens[np.argsort(-logits[tokens])]
-        with np.errstate(over="ignore"):
-            scaled = (logits[tokens].astype(np.float64) - logits[best]) / (self.temperature or 1)
-        mass = np.cumsum(np.exp(scaled))
-        kept = mass[np.searchsorted(mass, (self.top_p or 1) * mass[-1])]
-        return int(tokens[np.searchsorted(mass, rng.random() * kept, side="right")])
+    def packed(self) -> bytes:
+        unset = (self.temperature, self.top_k, self.top_p) == (None,) * 3
+        greedy = unset or self.temperature == 0 or self.top_k == 1
+        temperature = 0 if greedy else min(max(self.temperature or 1, 1e-30), 1e30)
+        seed = secrets.randbits(63) if self.seed is None else int(self.seed)
+        # The kernel adds each sequence's index, so neighbouring seeds are moved far apart.
+        seed = (seed * 0x9E3779B97F4A7C15 + self.first_sequence) % 2**64
+        return _SETTINGS.pack(seed, self.top_k or 0, temperature, self.top_p or 1)
+
+
+class Sampler:
+    """It writes each choice to `tokens`, and adds 1 to `positions`, which a step then reads."""
+
+    def __init__(self, batch: int, capacity: int) -> None:
+        self.tokens, self.positions, self._steps = (
+            DeviceArray.empty((batch,), "int32") for _ in range(3)
+        )
+        self._settings = DeviceArray.empty((_SETTINGS.size,), "uint8")
+        self._history, self._capacity = device.SharedIntegers(capacity * batch), capacity
+
+    def start(self, sampling: Sampling) -> None:
+        self._settings.upload(np.frombuffer(sampling.packed(), np.uint8))
+        self._steps.fill(0)
+
+    def launch(self, logits: DeviceArray, stream: int) -> None:
+        batch, count = logits.shape
+        state = (
+            each.pointer for each in (self._settings, self.tokens, self.positions, self._steps)
+        )
+        arguments = logits.pointer, count, *state, self._history.pointer, self._capacity
+        own_kernels.launch("sampler", "choose_token", batch, _THREADS, stream, *arguments)
+
+    def chosen(self, step: int, batch: int) -> list[int]:
+        """Once that launch has ended. -1 stands for logits that were not finite."""
+        return self._history.values[step * batch : (step + 1) * batch]

@@ -1,0 +1,22 @@
+// What the host hands the kernels.
+#pragma once
+
+namespace attention {
+
+constexpr int kTile = 16;  // tokens, for a warp at a time
+constexpr int kGroup = 8;  // query heads, for a block
+constexpr int kMaxWarps = 8;
+constexpr int kMaxSplits = 32;
+
+struct Problem {
+  const void *q, *k_cache, *v_cache;
+  const int* positions;
+  void* y;
+  // For each query head and split: its sum of values, then its greatest score and its total weight.
+  float* partials;
+  int heads, group;  // of the cache, and the query heads that share each
+  int capacity, size, splits;
+  float scale;  // to powers of 2
+};
+
+}  // namespace attention

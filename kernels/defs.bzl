@@ -1,0 +1,61 @@
+"""What the shipped kernels' BUILD files share."""
+
+load("@rules_python//python:defs.bzl", "py_library")
+load("//tools:defs.bzl", "cuda_kernel_library")
+
+visibility("//kernels/...")
+
+# They serve every GPU from 80 on, however far a build narrows its own kernels.
+ARCHITECTURES = ["80", "90", "100", "120"]
+
+def plain_kernel(**kwargs):
+    cuda_kernel_library(
+        architectures = ARCHITECTURES,
+        compiler = "nvrtc",
+        dependent_launch = True,
+        visibility = ["//visibility:public"],
+        deps = ["//kernels/parts:device"],
+        **kwargs
+    )
+
+def rewrite(title, pattern, order, function = "run", scalars = {}, transposed = [], widens = False):
+    """One way for trtmc.kernels.optimize to use a kernel.
+
+    Args:
+      title: what its table calls it.
+      pattern: for trtmc.graph.find. Its names are those of the kernel's arguments.
+      order: the lowest is tried first, so a large region comes before its parts.
+      function: the library's.
+      scalars: further arguments.
+      transposed: the inputs that must be constants, and that the kernel takes transposed.
+      widens: whether the region includes a cast of its output to fp32.
+
+    Returns:
+      An entry for `manifest`.
+    """
+    return {
+        "function": function,
+        "order": order,
+        "pattern": pattern,
+        "scalars": scalars,
+        "title": title,
+        "transposed": transposed,
+        "widens": widens,
+    }
+
+def _manifest_impl(ctx):
+    ctx.actions.write(ctx.outputs.out, ctx.attr.text)
+
+_manifest = rule(_manifest_impl, attrs = {"out": attr.output(), "text": attr.string()})
+
+def manifest(name, rewrites = []):
+    """Makes `NAME_shipped`: `NAME.so`, which has the signatures and the search, and `NAME.json`."""
+    _manifest(name = name + "_json", out = name + ".json", text = json.encode_indent({"rewrites": rewrites}))
+    native.filegroup(
+        name = name + "_shipped",
+        srcs = [name + ".json", name + ".so"],
+        visibility = ["//kernels:__pkg__"],
+    )
+
+def reference(name = "reference"):
+    py_library(name = name, srcs = [name + ".py"], visibility = ["//visibility:public"])

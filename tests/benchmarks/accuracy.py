@@ -1,0 +1,28 @@
+"""The whole models' logits with --optimize, against transformers'."""
+
+import subprocess
+
+import trtmc
+from tests.benchmarks.checkpoints import MODELS
+from tests.benchmarks.engine_jobs import build_bundles
+from tests.measurements.logit_errors import logit_errors
+from tests.support.files import ROOT
+
+
+def run(settings):
+    requests, script = {}, ROOT / "tests/measurements/gpt2_reference.py"
+    for model in MODELS:
+        options = {"precision": "fp16", "max_sequence_length": 1024, "optimization_level": 0}
+        paths = getattr(settings, model), settings.folder / f"{model}-whole.bundle"
+        requests[model] = trtmc.BuildRequest(*paths, optimize=True, **options)
+    build_bundles([(each, each) for each in requests.values()])
+    rows = []
+    for model, request in requests.items():
+        reference = settings.folder / f"{model}.npz"
+        command = [settings.torch_python, "-E", script, request.model_dir, reference]
+        subprocess.run(command, check=True)
+        rows += [{"model": model} | each for each in logit_errors(request.output_path, reference)]
+    summary = {
+        f"{m}, worst ratio": max(r["ratio"] for r in rows if r["model"] == m) for m in MODELS
+    }
+    return {"summary": summary | {"passes": all(each["passes"] for each in rows)}, "rows": rows}

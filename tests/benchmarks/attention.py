@@ -1,0 +1,61 @@
+"""Decode attention beside each backend of scaled_dot_product_attention. It needs torch."""
+
+import contextlib
+import itertools
+import warnings
+
+import numpy as np
+import torch
+from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch.nn.functional import scaled_dot_product_attention
+
+from tests.benchmarks.results import ratio_of, spreads
+from tests.benchmarks.torch_graphs import graphed
+from trtmc import kernels
+from trtmc.autotune import Tuner
+
+# The query heads, the cache's heads, and their size.
+MODELS = {"GPT-2": (12, 12, 64), "SmolLM2-135M": (9, 3, 64), "Llama-3-8B": (32, 8, 128)}
+BATCHES, LENGTHS = (1, 8), (128, 2048, 8192)
+BACKENDS = SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.CUDNN_ATTENTION
+
+
+def _prepare(model, batch, length):
+    queries, heads, size = MODELS[model]
+    q = torch.randn(batch, queries, 1, size, device="cuda").half()
+    k, v = torch.randn(2, batch, heads, length, size, device="cuda").half()
+
+    def theirs(*tensors):
+        return scaled_dot_product_attention(*tensors, enable_gqa=queries != heads)
+
+    graphs = {}
+    for backend in BACKENDS:
+        with sdpa_kernel(backend), warnings.catch_warnings(), contextlib.suppress(RuntimeError):
+            warnings.simplefilter("ignore")  # that of a backend which refuses these shapes
+            graphs[backend.name] = graphed(lambda: theirs(q, k, v))
+    return (q.view(batch, -1), k, v), graphs, theirs(q.float(), k.float(), v.float())
+
+
+def _measure(tuner, tensors, graphs, exact):
+    batch, heads, length, size = tensors[1].shape
+    positions = np.full(batch, length - 1, np.int32)
+    sizes = {"B": batch, "W": tensors[0].shape[1], "H": heads, "C": length, "D": size}
+    kernel = tuner.tune(kernels.load("decode_attention"), positions=positions, **sizes)
+    positions = torch.from_numpy(positions).cuda()
+    graphs = graphs | {"trtmc": graphed(lambda: kernel(*tensors, positions))}
+    for name, (replay, result) in graphs.items():
+        replay(0)
+        assert (result.reshape(exact.shape) - exact).norm() < 2e-3 * exact.norm(), name
+    times = spreads({name: replay for name, (replay, _) in graphs.items()})
+    return {"us": times, "ratio": ratio_of(times), "config": tuner.reports[-1].best}
+
+
+def run(settings):
+    cases = {each: _prepare(*each) for each in itertools.product(MODELS, BATCHES, LENGTHS)}
+    settings.wait_for_quiet()
+    with Tuner() as tuner:
+        rows = [
+            dict(zip(("model", "batch", "tokens"), case, strict=True)) | _measure(tuner, *prepared)
+            for case, prepared in cases.items()
+        ]
+    return {"summary": {"least ratio": min(each["ratio"] for each in rows)}, "rows": rows}

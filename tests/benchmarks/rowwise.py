@@ -1,0 +1,81 @@
+"""The norm and activation kernels' cases, for each of their peers."""
+
+import functools
+
+import numpy as np
+
+from kernels.add_norm import reference as add_norm
+from kernels.bias_gelu.reference import bias_gelu
+from kernels.swiglu.reference import swiglu
+from tests.benchmarks.results import ratio_of, spreads
+from trtmc import device, kernels
+from trtmc.autotune import Tuner
+from trtmc.graph.verification import relative_errors
+from trtmc.runtime import DeviceArray
+
+WIDTH, ROWS = 4096, (1, 256, 16384)
+# Each one's kernel, its scalars, its matrices and vectors, and its reference.
+CASES = {
+    "add_rms_norm": ("add_rms_norm", {}, 2, 1, add_norm.add_rms_norm),
+    "add_layer_norm": ("add_layer_norm", {}, 2, 2, add_norm.add_layer_norm),
+    "swiglu": ("swiglu", {}, 2, 0, swiglu),
+    "bias_gelu": ("bias_gelu", {"approximate": False}, 1, 1, bias_gelu),
+    "bias_gelu_tanh": ("bias_gelu", {"approximate": True}, 1, 1, bias_gelu),
+}
+_DISTINCT_ROWS = 16
+
+
+@functools.cache
+def _values(seed):
+    return np.random.default_rng(seed).normal(size=(_DISTINCT_ROWS, WIDTH)).astype(np.float16)
+
+
+def inputs_of(case, rows):
+    _, _, matrices, vectors, _ = CASES[case]
+    repeats = -(-rows // _DISTINCT_ROWS), 1
+    return [np.tile(_values(i), repeats)[:rows] for i in range(matrices)] + [
+        _values(9)[i] for i in range(vectors)
+    ]
+
+
+def check(case, rows, found):
+    """The last rows of each output."""
+    _, scalars, _, _, reference = CASES[case]
+    expected = reference(*inputs_of(case, min(rows, _DISTINCT_ROWS)), **scalars)
+    for own, wanted in zip(
+        found, expected if isinstance(expected, tuple) else [expected], strict=True
+    ):
+        assert relative_errors(own[-len(wanted) :], wanted).max() < 2**-7, (case, rows)
+
+
+def measure(peers, with_copy):
+    """`peers` has checked work for each case and number of rows. Ours is tuned, and in a graph."""
+    rows_found = []
+    with Tuner() as tuner:
+        for (case, rows), peer in peers.items():
+            name, scalars, matrices, _, _ = CASES[case]
+            kernel = tuner.tune(kernels.load(name), R=rows, H=WIDTH, **scalars)
+            inputs = list(map(DeviceArray.from_numpy, inputs_of(case, rows)))
+            out = [DeviceArray.empty((rows, WIDTH), "fp16") for _ in range(1 + ("norm" in case))]
+            work = functools.partial(kernel, *inputs, **scalars, out=out)
+            work()
+            check(case, rows, [each.numpy() for each in out])
+            runs = {
+                "trtmc": device.Graph(lambda stream, work=work: work(stream=stream)).launch
+            } | peer
+            if with_copy and rows == ROWS[-1]:  # it moves as many bytes
+                size = (matrices + len(out)) * out[0].nbytes // 2
+                ends = [DeviceArray.empty((size,), "uint8") for _ in range(2)]
+                runs["copy"] = functools.partial(
+                    device.copy, ends[0].pointer, ends[1].pointer, size
+                )
+            times = spreads(runs, rounds=101)
+            row = {"kernel": case, "rows": rows, "us": times, "config": tuner.reports[-1].best}
+            row["ratio"] = ratio_of({n: t for n, t in times.items() if n != "copy"})
+            if "copy" in times:
+                row["of a copy"] = times["copy"]["median"] / times["trtmc"]["median"]
+            rows_found.append(row)
+    summary = {"least ratio": min(each["ratio"] for each in rows_found)}
+    if with_copy:
+        summary["least share of a copy"] = min(each.get("of a copy", 9) for each in rows_found)
+    return {"summary": summary, "rows": rows_found}

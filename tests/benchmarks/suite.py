@@ -1,0 +1,98 @@
+"""Runs the benchmarks, writes their results as JSON, and draws the README's chart.
+
+All parts first build and compile side by side. Then each is timed alone.
+"""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from absl import app, flags
+
+import trtmc
+from tests.support.files import ROOT
+from trtmc import device
+from trtmc.files import atomic_write
+from trtmc.packaged import find_installed
+from trtmc.tensorrt_adapter import load_tensorrt
+
+# Whether each needs torch.
+PARTS = {"models": False, "accuracy": False, "dispatch": False, "tensorrt_layers": False}
+PARTS |= dict.fromkeys(
+    ("torch_compile", "attention", "transformers_compiled", "fp8_gemm", "tuner"), True
+)
+
+flags.DEFINE_string("output", "benchmarks.json", "The results.")
+flags.DEFINE_string("chart", None, "An .svg file to draw.")
+flags.DEFINE_list("parts", list(PARTS), "Those to run.")
+flags.DEFINE_string(
+    "torch_python", "python3", "A Python with torch, transformers and trtmc's dependencies."
+)
+flags.DEFINE_string("gpt2", "openai-community/gpt2", "Its name or folder.")
+flags.DEFINE_string("smollm2", "HuggingFaceTB/SmolLM2-135M-Instruct", "Its name or folder.")
+flags.DEFINE_integer("layers", None, "Times only a model's first layers, which builds sooner.")
+flags.DEFINE_integer("optimization_level", None, "TensorRT's. Any but its default is no baseline.")
+flags.DEFINE_string("folder", None, "Keeps the bundles and the logs.")
+FLAGS = flags.FLAGS
+_SETTINGS = ("torch_python", "gpt2", "smollm2", "layers", "optimization_level")
+
+
+def _start(name, folder):
+    settings = {each: getattr(FLAGS, each) for each in _SETTINGS} | {"folder": str(folder)}
+    python, path = sys.executable, [os.path.abspath(each) for each in sys.path]
+    if PARTS[name]:
+        python, path = FLAGS.torch_python, [ROOT, find_installed("trtmc_kernels").parent]
+    (folder / f"{name}.ready").unlink(missing_ok=True)
+    with open(folder / f"{name}.log", "w") as log:
+        return subprocess.Popen(
+            [python, "-m", "tests.benchmarks.part", name, json.dumps(settings)],
+            env=os.environ | {"PYTHONPATH": os.pathsep.join(map(str, path))},
+            stdin=subprocess.PIPE,
+            stdout=log,
+            stderr=log,
+        )
+
+
+def _run(folder):
+    results = {"gpu": device.describe_gpu().name, "driver": device.driver_version()}
+    results |= {"tensorrt": load_tensorrt().version, "trtmc": trtmc.__version__}
+    results["optimization_level"] = FLAGS.optimization_level
+    processes = {name: _start(name, folder) for name in FLAGS.parts}
+    while any(
+        p.poll() is None and not (folder / f"{n}.ready").exists() for n, p in processes.items()
+    ):
+        time.sleep(0.5)
+    for name, process in processes.items():
+        process.communicate(b"\n")
+        if process.returncode:
+            print(f"{name} failed:\n{(folder / f'{name}.log').read_text()[-2000:]}", flush=True)
+            continue
+        results[name] = json.loads((folder / f"{name}.json").read_text())
+        print(name, json.dumps(results[name]["summary"], indent=1), flush=True)
+        with atomic_write(FLAGS.output) as file:
+            file.write(json.dumps(results, indent=1).encode())
+    return results
+
+
+def main(_):
+    if unknown := set(FLAGS.parts) - set(PARTS):
+        raise app.UsageError(f"there is no part {min(unknown)}, only {', '.join(PARTS)}")
+    if cause := device.why_no_gpu():
+        return f"The benchmarks need a GPU, and {cause}"
+    os.chdir(os.environ.get("BUILD_WORKING_DIRECTORY", "."))
+    with tempfile.TemporaryDirectory() as scratch:
+        (folder := Path(FLAGS.folder or scratch).absolute()).mkdir(parents=True, exist_ok=True)
+        results = _run(folder)
+    if FLAGS.chart and "models" in results:
+        from tests.benchmarks.chart import draw_chart
+
+        draw_chart(results, FLAGS.chart)
+    return not set(FLAGS.parts) <= set(results)
+
+
+if __name__ == "__main__":
+    app.run(main)

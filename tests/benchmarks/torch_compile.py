@@ -1,0 +1,33 @@
+"""The norm and activation kernels beside torch.compile. It needs torch."""
+
+import functools
+import itertools
+
+import torch
+from torch.nn import functional
+
+from tests.benchmarks import rowwise
+from tests.benchmarks.torch_graphs import graphed
+
+FUNCTIONS = {
+    "add_rms_norm": lambda x, r, w: (functional.rms_norm(x + r, w.shape, w, 1e-5), x + r),
+    "add_layer_norm": lambda x, r, w, b: (functional.layer_norm(x + r, w.shape, w, b), x + r),
+    "swiglu": lambda gate, up: (functional.silu(gate) * up,),
+    "bias_gelu": lambda x, b: (functional.gelu(x + b),),
+    "bias_gelu_tanh": lambda x, b: (functional.gelu(x + b, approximate="tanh"),),
+}
+
+
+def _peer(case, rows):
+    inputs = [torch.from_numpy(each).cuda() for each in rowwise.inputs_of(case, rows)]
+    work = functools.partial(torch.compile(FUNCTIONS[case], dynamic=False), *inputs)
+    replay, results = graphed(work)
+    replay(0)
+    rowwise.check(case, rows, [each[-16:].cpu().numpy() for each in results])
+    return {"torch.compile": replay}
+
+
+def run(settings):
+    peers = {each: _peer(*each) for each in itertools.product(rowwise.CASES, rowwise.ROWS)}
+    settings.wait_for_quiet()
+    return rowwise.measure(peers, with_copy=False)

@@ -1,0 +1,161 @@
+"""The shipped kernels, in every config, on awkward sizes and poisoned outputs."""
+
+import dataclasses
+
+import numpy as np
+import pytest
+
+from kernels.add_norm import reference as add_norm
+from kernels.bias_gelu.reference import bias_gelu
+from kernels.cache_write import reference as cache_write
+from kernels.decode_attention.reference import decode_attention
+from kernels.matvec.reference import ACTIVATIONS, matvec
+from kernels.swiglu.reference import swiglu
+from tests.support.engines import need_gpu
+from trtmc import device, kernels
+from trtmc.dtypes import parse_dtype
+from trtmc.graph.memory_checks import check_memory
+from trtmc.graph.verification import relative_errors
+from trtmc.kernel import call_of, named_arguments
+from trtmc.runtime import DeviceArray
+from trtmc.signature.call import TensorType
+
+# In units of the expected value's size plus the typical one's: the output's rounding, and for a
+# product also that of its normalized input or its weights.
+TOLERANCES = {"float16": 2**-9, "bfloat16": 2**-6}
+pytestmark = pytest.mark.parametrize("dtype", TOLERANCES)
+SHAPES = [(1, 1), (3, 7), (2, 5, 768), (67, 1001), (2, 40008)]
+
+
+@pytest.fixture
+def random(rng, dtype):
+    need_gpu()
+    return lambda *shape, by=1, about=0: (about + by * rng.normal(size=shape)).astype(dtype)
+
+
+def check(kernel, arguments, expected, dtype):
+    arrays = {name: a for name, a in arguments.items() if isinstance(a, np.ndarray)}
+    types = {name: TensorType(parse_dtype(a.dtype), a.shape) for name, a in arrays.items()}
+    usage = call_of(kernel, named_arguments(kernel, (), arguments | types)).origin[1]
+    for config, _ in usage.allowed:
+        call = call_of(kernel, named_arguments(kernel, (), arguments | types | config))
+        if config in (usage.allowed[0][0], usage.allowed[-1][0]):
+            check_memory(kernel.name, call, [arrays[each.name] for each in call.inputs])
+        out = [DeviceArray.empty(t.type.shape, t.dtype) for t in call.outputs if t.updates is None]
+        for each in out:
+            each.fill(0xFF)
+        found = kernel(**arguments, **config, out=out)
+        pairs = (found, expected) if isinstance(found, tuple) else ([found], [expected])
+        for own, wanted in zip(*pairs, strict=True):
+            assert relative_errors(own, wanted).max() <= TOLERANCES[dtype], config
+
+
+@pytest.mark.parametrize("shape", SHAPES, ids=str)
+@pytest.mark.parametrize("name", ["add_rms_norm", "add_layer_norm"])
+def test_add_and_norm(random, dtype, name, shape):
+    named = {"x": random(*shape, by=3), "residual": random(*shape, about=40), "eps": 1e-3}
+    named |= {n: random(shape[-1]) for n in ("weight", "bias")[: 1 + ("layer" in name)]}
+    check(kernels.load(name), named, getattr(add_norm, name)(**named), dtype)
+
+
+@pytest.mark.parametrize("shape", SHAPES, ids=str)
+def test_activations(random, dtype, shape):
+    x, up, bias = random(*shape, by=4), random(*shape), random(shape[-1])
+    x.flat[:2] = [-3e4, 200][: x.size]
+    check(kernels.load("swiglu"), {"gate": x, "up": up}, swiglu(x, up), dtype)
+    for approximate in (False, True):
+        named = {"x": x, "bias": bias, "approximate": approximate}
+        check(kernels.load("bias_gelu"), named, bias_gelu(**named), dtype)
+
+
+def test_tensors_that_start_at_odd_addresses(random, dtype):
+    x = random(1 + 4 * 64)
+    whole = DeviceArray.from_numpy(x)
+    odd = dataclasses.replace(whole, pointer=whole.pointer + 2, shape=(4, 64))
+    x, weight = x[1:].reshape(4, 64), random(64)
+    found = kernels.load("swiglu")(odd, odd), kernels.load("add_rms_norm")(odd, odd, weight)[0]
+    for own, wanted in zip(
+        found, (swiglu(x, x), add_norm.add_rms_norm(x, x, weight)[0]), strict=True
+    ):
+        assert relative_errors(own.numpy(), wanted).max() <= TOLERANCES[dtype]
+
+
+@pytest.mark.parametrize(
+    ("batch", "length", "heads", "size"), [(1, 1, 1, 2), (3, 5, 3, 64), (2, 9, 2, 22)]
+)
+def test_cache_write(random, rng, dtype, batch, length, heads, size):
+    named = {n: random(batch * length, heads * size) for n in "kv"}
+    named |= {f"{n}_cache": random(batch, heads, 11, size) for n in "kv"}
+    named["positions"] = np.int32([rng.permutation(13)[:length] - 1 for _ in range(batch)])
+    check(kernels.load("cache_write"), named, cache_write.cache_write(**named), dtype)
+    named |= {"q": random(batch * length, 3 * heads * size)}
+    named |= {n: random(11, size // 2) for n in ("cos", "sin")}
+    check(kernels.load("rotary_cache_write"), named, cache_write.rotary_cache_write(**named), dtype)
+
+
+@pytest.mark.parametrize(
+    ("heads", "group", "capacity", "size", "positions"),
+    [
+        (1, 1, 1, 8, [0]),
+        (3, 3, 300, 64, [0, 16, 299, -1, 4000]),
+        (2, 11, 77, 40, [41, 15]),
+        (2, 4, 4099, 128, [4098, 1500]),
+        (4, 1, 130, 72, [129]),
+    ],
+)
+def test_decode_attention(random, dtype, heads, group, capacity, size, positions):
+    named = {
+        "q": random(len(positions), heads * group * size, by=2),
+        "positions": np.int32(positions),
+    }
+    for name in ("k_cache", "v_cache"):
+        named[name] = random(len(positions), heads, capacity, size)
+        for cache, position in zip(named[name], positions, strict=True):
+            cache[:, position + 1 :] = np.nan  # which it must not read
+    for scale in (None, 0.05):
+        own = named | {"scale": scale}
+        check(kernels.load("decode_attention"), own, decode_attention(**own), dtype)
+
+
+@pytest.mark.parametrize(
+    ("rows", "n", "k"), [(1, 1, 8), (1, 577, 576), (8, 100, 3080), (19, 33, 200)]
+)
+def test_matvec(random, dtype, rows, n, k):
+    def weight(count=n):
+        return random(count, k, by=k**-0.5)
+
+    base = {"x": random(rows, k, about=1), "weight": weight()}
+    rms = {"norm_weight": random(k), "eps": 1e-3}
+    layer = rms | {"norm_bias": random(k)}
+    cases = [{}, {"bias": random(n), "residual": random(rows, n)}]
+    cases += [layer | {"bias": random(n), "activation": each} for each in ACTIVATIONS]
+    cases += [norm | {"up_weight": weight(), "activation": "silu"} for norm in ({}, rms)]
+    for case in cases:
+        check(kernels.load("matvec"), base | case, matvec(**base | case), dtype)
+    check(kernels.load("matvec", "logits"), base | layer, matvec(**base | layer), dtype)
+    parts = {"q": (weight(), random(n)), "k": (weight(9), None), "v": (weight(24), random(24))}
+    named = {
+        f"{p}_{name}": v
+        for p, own in parts.items()
+        for name, v in zip(("weight", "bias"), own, strict=True)
+    }
+    expected = [matvec(base["x"], *own, **rms) for own in parts.values()]
+    check(kernels.load("matvec", "qkv"), {"x": base["x"]} | named | rms, expected, dtype)
+
+
+def test_a_chain_of_overlapping_launches_keeps_its_order(random, dtype):
+    """Each reads what the one before wrote, and overwrites what that one read."""
+    kernel, width = kernels.load("matvec"), 1024
+    shift = DeviceArray.from_numpy(np.roll(np.eye(width), 1, 0).astype(dtype))
+    x = random(1, width)
+    buffers = DeviceArray.from_numpy(x), DeviceArray.from_numpy(x)
+
+    def chain(stream):
+        for i in range(100):
+            kernel(buffers[i % 2], shift, out=buffers[1 - i % 2], stream=stream)
+
+    chain(0)
+    graph = device.Graph(chain)
+    for _ in range(20):
+        graph.launch(0)
+    np.testing.assert_array_equal(buffers[0].numpy(), np.roll(x, 2100, 1))

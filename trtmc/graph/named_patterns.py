@@ -1,0 +1,59 @@
+"""Patterns that give a region's tensors by name, for what no formula can say."""
+
+import ast
+import re
+from dataclasses import dataclass
+from typing import Any
+
+from trtmc.errors import GraphError
+from trtmc.graph.view import NetworkView
+from trtmc.network_index import network_inputs
+
+
+@dataclass(frozen=True)
+class NamedPattern:
+    """A star stands for the same text in each name."""
+
+    name: str
+    inputs: tuple[tuple[str, str], ...]
+    outputs: tuple[str, ...]
+
+
+def is_named(text: str) -> bool:
+    return bool(re.match(r"""\s*\w+\s*=\s*["']""", text))
+
+
+def read_named(text: str) -> NamedPattern:
+    found = re.fullmatch(r"""((?:"[^"]*"|'[^']*'|[^"'])*?)->(.*)""", text, re.DOTALL)
+    if not found:
+        raise ValueError("its quotes do not pair")
+    call = ast.parse(f"f({found[1]}\n)", mode="eval").body
+    if not isinstance(call, ast.Call):
+        raise ValueError('write it like x = "*.in" -> "*.out"')
+    inputs = {each.arg or "": ast.literal_eval(each.value) for each in call.keywords}
+    outputs = ast.literal_eval(f"[{found[2]}\n]")
+    names = [*inputs.values(), *outputs]
+    if not outputs or not all(isinstance(each, str) and each.count("*") < 2 for each in names):
+        raise ValueError("each tensor is a name in quotes, with at most one star")
+    if "*" not in outputs[0] and any("*" in each for each in names):
+        raise ValueError("its first output must have the star")
+    return NamedPattern(text, tuple(inputs.items()), tuple(outputs))
+
+
+def named_instances(
+    view: NetworkView, pattern: NamedPattern
+) -> list[tuple[dict[str, Any], list[Any]]]:
+    """The inputs and the outputs of each. An input that was replaced is its successor."""
+    made = (tensor for node in view.in_order(view.nodes) for tensor in node.outputs)
+    tensors = {each.name: each for each in (*network_inputs(view.network), *made)}
+    first = re.compile("(.*)".join(map(re.escape, pattern.outputs[0].split("*"))), re.DOTALL)
+    instances = []
+    for found in filter(None, map(first.fullmatch, tensors)):
+        star = "".join(found.groups())
+        inputs = {own: tensors.get(name.replace("*", star)) for own, name in pattern.inputs}
+        outputs = [tensors.get(name.replace("*", star)) for name in pattern.outputs]
+        if all(each is not None for each in (*inputs.values(), *outputs)):
+            instances.append(({own: view.current(t) for own, t in inputs.items()}, outputs))
+    if not instances:
+        raise GraphError(f"the network has no tensors with the names of {pattern.name!r}")
+    return instances

@@ -1,0 +1,77 @@
+"""Verifies and times a swap without making it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from trtmc.errors import GraphError, SignatureError, TuningError, VerificationError
+from trtmc.graph.swaps import SwapRecord, plan_swap, record_of
+from trtmc.graph.trials import Shapes, call_at, shapes_met
+from trtmc.graph.verification import Trial, Verification, checked_tolerance, identity_of
+from trtmc.graph.view import NetworkView
+from trtmc.kernel import Kernel
+from trtmc.network_notes import notes_of
+from trtmc.profiles import ShapeRange
+from trtmc.samples import MakeInput
+
+
+@dataclass(frozen=True)
+class Proposal:
+    """The arguments of Graph.replace."""
+
+    kernel: Kernel
+    inputs: Sequence[Any] | Mapping[str, Any]
+    outputs: Sequence[Any]
+    scalars: Mapping[str, Any] = field(default_factory=dict)
+
+
+def _planned(view: NetworkView, proposal: Proposal) -> SwapRecord | None:
+    try:
+        inputs = view.current(proposal.inputs)
+        plan = plan_swap(
+            view, proposal.kernel, inputs, proposal.outputs, proposal.scalars, False, True
+        )
+    except (SignatureError, GraphError):
+        return None
+    return record_of(view, plan, plan.region[-1].index)
+
+
+def _fits(record: SwapRecord, points: Sequence[Shapes]) -> bool:
+    try:
+        return all(call_at(record, shapes) for shapes in points)
+    except SignatureError:
+        return False
+
+
+def measure_proposals(
+    view: NetworkView,
+    proposals: Sequence[Proposal],
+    profiles: Sequence[Mapping[str, ShapeRange]] | None,
+    tolerance: float | None,
+    make_input: MakeInput | None,
+    optimization_level: int | None,
+    tuner: Any,
+) -> list[Verification | None]:
+    checked_tolerance(tolerance)
+    view.read_types()
+    records = [_planned(view, each) for each in proposals]
+    planned = [each for each in records if each]
+    profiles = profiles or notes_of(view.network).profiles or [{}]
+    met = iter(shapes_met(view.network, planned, profiles) if planned else ())
+    known: dict[str, Verification] = {}
+    results: list[Verification | None] = []
+    for record in records:
+        if record is None or not _fits(record, points := next(met)):
+            results.append(None)
+            continue
+        if (key := repr([identity_of(view, record, shapes) for shapes in points])) not in known:
+            view.tensorrt.require_gpu()
+            trial = Trial(view, record, make_input, tolerance)
+            try:
+                found = trial.run_over_range(points, optimization_level, tuner)
+                known[key] = Verification(record.kernel.name, [], found)
+            except (VerificationError, TuningError) as error:
+                known[key] = Verification(record.kernel.name, [], [], str(error))
+        known[key].layers.append(view.nodes[record.layer].layer.name)
+        results.append(known[key])
+    return results

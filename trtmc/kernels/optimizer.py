@@ -1,0 +1,91 @@
+"""Tries each shipped kernel on a network, through trtmc.graph, and keeps those that are faster."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from trtmc import shipped
+from trtmc.autotune import Tuner
+from trtmc.errors import GraphError
+from trtmc.graph import Graph, Match, Proposal, Verification
+from trtmc.progress import say
+from trtmc.shipped import Rewrite
+
+# TensorRT's fastest products sum in fp16, so its own layers are the less exact side.
+_TOLERANCE = 2**-4
+
+
+@dataclass(frozen=True)
+class Decision:
+    """About all the places that have one region in one set of shapes."""
+
+    title: str
+    verification: Verification  # its `layers` are the last of each place's
+    kept: bool
+
+
+def _proposal(graph: Graph, rewrite: Rewrite, match: Match) -> Proposal | None:
+    inputs, outputs = dict(match.inputs), list(match.outputs)
+    for name in rewrite.transposed:
+        if (values := graph.values(inputs[name])) is None or values.ndim < 2:
+            return None
+        inputs[name] = np.ascontiguousarray(values.swapaxes(-1, -2))
+    if rewrite.widens:
+        readers = graph.readers(outputs[0])
+        if len(readers) != 1 or not hasattr(readers[0], "to_type"):
+            return None
+        outputs[0] = readers[0].get_output(0)
+    kernel = shipped.load(rewrite.library, rewrite.function)
+    return Proposal(kernel, inputs, outputs, match.scalars | rewrite.scalars)
+
+
+def _is_faster(result: Verification) -> bool:
+    times = [(each.kernel_us or 0, each.layers_us or 0) for each in result.measurements]
+    return bool(times) and all(own < theirs for own, theirs in times)
+
+
+def _apply(graph: Graph, rewrite: Rewrite, tuner: Tuner, level: int | None) -> list[Decision]:
+    try:
+        matches = graph.find(rewrite.pattern, shared=True)
+    except GraphError:
+        return []
+    proposals = [own for each in matches if (own := _proposal(graph, rewrite, each))]
+    results = graph.measure(proposals, tolerance=_TOLERANCE, tuner=tuner, optimization_level=level)
+    for proposal, result in zip(proposals, results, strict=True):
+        if result and _is_faster(result):
+            graph.replace(**vars(proposal), shared=True)
+    distinct = {id(each): each for each in results if each}
+    return [Decision(rewrite.title, each, _is_faster(each)) for each in distinct.values()]
+
+
+def table_of(decisions: Sequence[Decision]) -> Iterator[str]:
+    rows = [("Swap", "Places", "First input", "TensorRT", "Kernel", "")]
+    for each in decisions:
+        lead = each.title, str(len(each.verification.layers))
+        for own in each.verification.measurements:
+            shape = str(list(next(iter(own.shapes.values()))))
+            times = f"{own.layers_us:.1f} us", f"{own.kernel_us:.1f} us"
+            rows.append((*lead, shape, *times, ("kept" if each.kept else "slower") * bool(lead[0])))
+            lead = "", ""
+        if each.verification.failure:
+            rows.append((*lead, "", "", "", f"not kept: {each.verification.failure}"))
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        yield "  ".join(map(str.ljust, row, widths)).rstrip()
+
+
+def optimize(
+    network: Any, *, tuner: Tuner | None = None, optimization_level: int | None = None
+) -> list[Decision]:
+    """It needs a GPU, and the profiles that EngineBuilder was given. It prints its decisions."""
+    graph = Graph(network)
+    with tuner or Tuner() as own:
+        decisions = [
+            d for r in shipped.rewrites() for d in _apply(graph, r, own, optimization_level)
+        ]
+        own.apply(network)
+    for line in table_of(decisions) if decisions else ["No kernel fits; they take fp16 and bf16"]:
+        say(line)
+    return decisions
