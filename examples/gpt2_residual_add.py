@@ -15,6 +15,7 @@ from trtmc.runtime import TextGenerator, why_no_gpu
 _MODEL = flags.DEFINE_string("model", "openai-community/gpt2", "A GPT-2 of width 768.")
 _OUTPUT = flags.DEFINE_string("output", "model.bundle", "The bundle to write.")
 _PROMPT = flags.DEFINE_string("prompt", "Hello", "The text to continue.")
+_PRECISION = flags.DEFINE_string("precision", "fp16", "With fp32, only the kernel is in fp16.")
 _LEVEL = flags.DEFINE_integer("optimization_level", None, "TensorRT's; 0 builds soonest.")
 
 LIBRARY = Path(__file__).with_name("residual_add.so")
@@ -26,13 +27,14 @@ def main(_: list[str]) -> None:
     def swap_residual_adds(network: Any, engine_index: int) -> None:
         for add in graph.layers(network, "h.*.residual"):
             inputs = [add.get_input(0), add.get_input(1)]
-            print(graph.replace(network, inputs=inputs, outputs=[add.get_output(0)], kernel=kernel))
+            outputs = [add.get_output(0)]
+            print(graph.replace(network, inputs=inputs, outputs=outputs, kernel=kernel, cast=True))
 
     trtmc.build(
         trtmc.BuildRequest(
             model_dir=_MODEL.value,
             output_path=_OUTPUT.value,
-            precision="fp16",
+            precision=_PRECISION.value,
             graph_transform=swap_residual_adds,
             optimization_level=_LEVEL.value,
         )

@@ -47,7 +47,7 @@ def time_kernel(
 def _warm_microseconds(work: Work) -> dict[str, float]:
     stopwatch = Stopwatch(cold=False)
     work(stopwatch.stream.handle)
-    launch = device.Graph(work).launch
+    (launch,) = device.graphed_alike([work])
     return spread([stopwatch.sample([launch])[0] for _ in range(ROUNDS)])
 
 

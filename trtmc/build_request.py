@@ -17,7 +17,7 @@ PRECISIONS = {FLOAT16: "fp16", FLOAT32: "fp32"}
 TEXT_GENERATION, INFERENCE = "text_generation", "inference"
 
 _ONLY_FOR_ONNX = ("min_shapes", "opt_shapes", "max_shapes", "kernels")
-_ONLY_FOR_CHECKPOINTS = ("max_sequence_length", "max_batch_size")
+_ONLY_FOR_CHECKPOINTS = ("max_sequence_length", "max_batch_size", "min_batch_size")
 
 
 def check_optimization_level(level: object) -> None:
@@ -53,6 +53,7 @@ class BuildRequest:
     kernels: Sequence["Kernel"] = ()
     tuner: "Tuner | None" = None
     optimize: bool = False
+    min_batch_size: int = 1
 
     def __post_init__(self) -> None:
         for name in ("model_dir", "output_path"):
@@ -67,9 +68,13 @@ class BuildRequest:
         check_tuner(self.tuner)
         check_optimization_level(self.optimization_level)
         length = 1 if self.max_sequence_length is None else self.max_sequence_length
-        for name, size in zip(_ONLY_FOR_CHECKPOINTS, (length, self.max_batch_size), strict=True):
+        for name, size in zip(
+            _ONLY_FOR_CHECKPOINTS, (length, self.max_batch_size, self.min_batch_size), strict=True
+        ):
             if type(size) is not int or not 1 <= size < 2**31:
                 raise ValueError(f"{name} is {size!r}; use a whole number from 1 to 2^31 - 1")
+        if self.min_batch_size > self.max_batch_size:
+            raise ValueError("min_batch_size is above max_batch_size; raise that too")
         is_onnx = names_onnx(self)
         kind, task = ("an ONNX model", INFERENCE) if is_onnx else ("a checkpoint", TEXT_GENERATION)
         if self.task is not None and str(self.task).replace("-", "_") != task:

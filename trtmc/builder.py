@@ -65,13 +65,15 @@ def _from_checkpoint(request: BuildRequest) -> _Model:
             "positions; use that many or fewer"
         )
     dtype = parse_dtype(request.precision or (FLOAT16 if shape.is_half else FLOAT32))
-    batch = request.max_batch_size
-    facts = DecoderFacts(capacity, batch, shape.vocab_size, shape.eos_token_ids, caches={})
+    least, most = request.min_batch_size, request.max_batch_size
+    facts = DecoderFacts(capacity, most, shape.vocab_size, shape.eos_token_ids, {}, least)
 
     def networks() -> Iterator[EngineBuilder]:
         for stepping in (False, True):
             builder = _new_builder(request)
-            decoder = Decoder(builder, shape, dtype, capacity, batch, stepping)
+            decoder = Decoder(
+                builder, shape, dtype, capacity, (least if stepping else 1, most), stepping
+            )
             decoder.finish(family.logits(decoder))
             facts.caches.update(decoder.caches)
             yield builder

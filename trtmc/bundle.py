@@ -46,6 +46,7 @@ class DecoderFacts:
     vocab_size: int
     eos_token_ids: list[int]
     caches: dict[str, str]  # from each input to the output that updates it
+    min_batch_size: int = 1  # of the step engine
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ import ctypes
 import functools
 import math
 import weakref
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -149,6 +149,17 @@ class Graph:
 
     def launch(self, stream: int) -> None:
         call("cuGraphLaunch", self._handle, stream)
+
+
+def graphed_alike(works: Sequence[Callable[[int], object]]) -> list[Callable[[int], object]]:
+    """As graphs, or if one cannot be captured, all as they are. Each must have run once.
+
+    TensorRT 8.6 refuses some engines whose shapes are dynamic.
+    """
+    try:
+        return [Graph(each).launch for each in works]
+    except TrtmcError:
+        return list(works)
 
 
 class SharedIntegers:

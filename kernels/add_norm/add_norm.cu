@@ -1,5 +1,5 @@
-// A residual add and the norm of its sum, a block for each row. A thread keeps its first EACH packs
-// in registers, and reads any others back.
+// A residual add and the norm of its sum, a block for each row. A thread keeps EACH packs in
+// registers. A row that is too long for that is read back.
 #include "kernels/parts/overlap.cuh"
 #include "kernels/parts/packs.cuh"
 
@@ -21,21 +21,26 @@ __device__ float2 block_sum(float2 own) {
   return warp_sum(lane < blockDim.x / 32 ? sSums[lane] : float2{});
 }
 
-template <bool kCentres, int kCount, class T>
+template <bool kCentres, int kCount, bool kRereads, class T>
 __device__ void add_norm_row(const T* x, const T* residual, const T* weight, const T* bias, T* y,
                              T* sum, int width, float eps) {
   using P = Pack<T, kCount>;
-  constexpr int kHeld = kCount == 1 ? 1 : EACH;
+  constexpr int kHeld = kRereads ? 1 : EACH;
   const int first = threadIdx.x * kCount, step = blockDim.x * kCount;
-  P rSum[kHeld], rResidual[kHeld];
+  P rSum[kHeld], rResidual[kHeld], rWeight[kHeld], rBias[kHeld];
+  const auto load_affine = [&](P& scale, P& shift, int at) {
+    scale = load<kCount>(weight + at);
+    if (kCentres) shift = load<kCount>(bias + at);
+  };
+  // With one pack there are registers to load the weights early, which shortens a short run.
+  constexpr bool kEarly = kHeld == 1;
 #pragma unroll
   for (int j = 0, at = first; j < kHeld; ++j, at += step) {
     if (at >= width) continue;
     rSum[j] = load<kCount>(x + at), rResidual[j] = load<kCount>(residual + at);
-    // With many rows they are in the cache already.
-    if (blockIdx.x == 0) prefetch(weight + at);
-    if (blockIdx.x == 0 && kCentres) prefetch(bias + at);
+    if (kEarly) load_affine(rWeight[j], rBias[j], at);
   }
+  const float share = __fdividef(1, width);
   // Moments about the row's first value keep the digits that a large mean would cancel.
   const float origin = kCentres ? float(x[0]) + float(residual[0]) : 0;
   float2 moments{};
@@ -53,27 +58,40 @@ __device__ void add_norm_row(const T* x, const T* residual, const T* weight, con
     if (at < width) rSum[j] = add(rSum[j], rResidual[j], at);
   }
 #pragma unroll 1
-  for (int at = first + kHeld * step; at < width; at += step) {
+  for (int at = first + kHeld * step; kRereads && at < width; at += step) {
     add(load<kCount>(x + at), load<kCount>(residual + at), at);
   }
 
   moments = block_sum<kCentres>(moments);
-  const float share = __frcp_rn(width), offset = kCentres ? moments.x * share : 0;
+  const float offset = kCentres ? moments.x * share : 0;
   const float mean = origin + offset;
   const float scale = rsqrtf(fmaxf(moments.y * share - offset * offset, 0) + eps);
-  const auto normalize = [&](const P& total, int at) {
-    const P rWeight = load<kCount>(weight + at), rBias = kCentres ? load<kCount>(bias + at) : P{};
+  const auto normalize = [&](const P& total, const P& own_scale, const P& shift, int at) {
     store(y + at, rounded<T, kCount>([&](int i) {
             const float normal = (total[i] - mean) * scale;
-            return kCentres ? normal * rWeight[i] + rBias[i] : normal * rWeight[i];
+            return kCentres ? normal * own_scale[i] + shift[i] : normal * own_scale[i];
           }));
   };
 #pragma unroll
   for (int j = 0, at = first; j < kHeld; ++j, at += step) {
-    if (at < width) normalize(rSum[j], at);
+    if (at >= width) continue;
+    if (!kEarly) load_affine(rWeight[j], rBias[j], at);
+    normalize(rSum[j], rWeight[j], rBias[j], at);
   }
 #pragma unroll 1
-  for (int at = first + kHeld * step; at < width; at += step) normalize(load<kCount>(sum + at), at);
+  for (int at = first + kHeld * step; kRereads && at < width; at += step) {
+    load_affine(rWeight[0], rBias[0], at);
+    normalize(load<kCount>(sum + at), rWeight[0], rBias[0], at);
+  }
+}
+
+// Out of line, since a short run is mostly the fetching of its instructions.
+template <bool kCentres, class T>
+__device__ __noinline__ void add_norm_any(const T* x, const T* residual, const T* weight,
+                                          const T* bias, T* y, T* sum, int width, float eps,
+                                          bool packed) {
+  if (packed) return add_norm_row<kCentres, 8, true>(x, residual, weight, bias, y, sum, width, eps);
+  add_norm_row<kCentres, 1, true>(x, residual, weight, bias, y, sum, width, eps);
 }
 
 template <class T, bool kCentres>
@@ -85,6 +103,8 @@ __global__ __launch_bounds__(1024) void add_norm(const T* x, const T* residual, 
   const int64_t row = int64_t{blockIdx.x} * width;
   x += row, residual += row, y += row, sum += row;
   wait_for_earlier();
-  if (packed) return add_norm_row<kCentres, 8>(x, residual, weight, bias, y, sum, width, eps);
-  add_norm_row<kCentres, 1>(x, residual, weight, bias, y, sum, width, eps);
+  if (__builtin_expect(packed && width <= 8 * EACH * blockDim.x, true)) {
+    return add_norm_row<kCentres, 8, false>(x, residual, weight, bias, y, sum, width, eps);
+  }
+  add_norm_any<kCentres>(x, residual, weight, bias, y, sum, width, eps, packed);
 }

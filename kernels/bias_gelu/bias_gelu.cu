@@ -1,18 +1,16 @@
 #include "kernels/parts/activations.cuh"
+#include "kernels/parts/elementwise.cuh"
 #include "kernels/parts/overlap.cuh"
-#include "kernels/parts/rows.cuh"
 
+// The grid is (rows, shares of a row).
 template <class T>
-__global__ void bias_gelu(const T* x, const T* bias, T* y, int width, bool approximate) {
+__global__ void bias_gelu(const T* x, const T* bias, T* y, unsigned width, bool approximate) {
   let_next_start();
-  const int64_t row = int64_t{blockIdx.x} * width;
-  const bool packed = packs_fit(width, x, bias, y);
+  const unsigned column = blockIdx.y * block_share(), own = min(block_share(), width - column);
+  const uint64_t start = uint64_t{blockIdx.x} * width + column;
+  x += start, y += start, bias += column;
   wait_for_earlier();
-  if (approximate) {
-    combine_row(x + row, bias, y + row, width, packed,
-                [](float a, float b) { return gelu_tanh(a + b); });
-  } else {
-    combine_row(x + row, bias, y + row, width, packed,
-                [](float a, float b) { return gelu_erf(a + b); });
-  }
+  if (approximate)
+    return combine_share(x, bias, y, own, [](float a, float b) { return gelu_tanh(a + b); });
+  combine_share(x, bias, y, own, [](float a, float b) { return gelu_erf(a + b); });
 }

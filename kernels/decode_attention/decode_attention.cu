@@ -29,7 +29,7 @@ class Attention {
     let_next_start();
     const int warps = blockDim.x / 32, step = p_.splits * warps * kTile;
     int start = (split_ * warps + threadIdx.x / 32) * kTile;
-    prefetch_tile(start, p_.capacity);
+    prefetch_tile(start);
     wait_for_earlier();
 
     const int length = min(p_.positions[blockIdx.z], p_.capacity - 1) + 1;
@@ -40,21 +40,22 @@ class Attention {
       rQ[j] = words_if(first_ + g_ < p_.group && d < p_.size, gQ + d);
     }
 #pragma unroll 1
-    for (; start < length; start += step) add_tile(rQ, start, step, length);
+    for (; start < length; start += step) add_tile(rQ, start, length);
     merge_warps();
   }
 
  private:
-  __device__ void prefetch_tile(int start, int end) const {
+  // Only the first: later ones would cost more in instructions than they save.
+  __device__ void prefetch_tile(int start) const {
     const int token = start + threadIdx.x % kTile;
     const T* gRow = (threadIdx.x % 32 < kTile ? gK_ : gV_) + int64_t{token} * p_.size;
 #pragma unroll
     for (int d = 0; d < kSize; d += 32) {
-      if (token < end && d < p_.size) prefetch(gRow + d);
+      if (token < p_.capacity && d < p_.size) prefetch(gRow + d);
     }
   }
 
-  __device__ void add_tile(const uint4* rQ, int start, int step, int length) {
+  __device__ void add_tile(const uint4* rQ, int start, int length) {
     const auto read = [&](const T* gCache, int token, int d) {
       return words_if(token < length && d < p_.size, gCache + int64_t{token} * p_.size + d);
     };
@@ -68,7 +69,6 @@ class Attention {
 #pragma unroll
     for (int i = 0; i < 4 * kSpans; ++i)
       rV[i / 4][i % 4] = read(gV_, token_of(i % 4), i / 4 * 64 + 8 * g_);
-    prefetch_tile(start + step, length);
 
     float2 pairs[2] = {}, unused{};
 #pragma unroll

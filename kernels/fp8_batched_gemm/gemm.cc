@@ -9,6 +9,8 @@
 namespace fp8_gemm {
 namespace {
 
+constexpr int kMaxGrid = 65535;  // along y and z
+
 struct Config {
   int64_t swapped, tile_m, tile_n, cluster, epilogue_n, stages;
 };
@@ -28,12 +30,7 @@ CUtensorMap map_of(void* data, int64_t batch, int64_t rows, int64_t columns, int
   return map;
 }
 
-void launch_gemm(Problem& p, void* a, void* b, int k, Config config, int device) {
-  p.flags = config.epilogue_n >> 10;
-  config.epilogue_n &= 1023;
-  p.b_data = (char*)b;
-  p.k = k;
-  if (p.m % 4) p.flags &= ~1;
+void launch_gemm(Problem& p, void* a, void* b, const Config& config, int device) {
   const Hopper& gpu = Hopper::at(device);
   const CUkernel kernel = gpu.gemm(config.swapped, config.tile_m, config.tile_n);
   const int tile_m = config.tile_m, tile_n = config.tile_n;
@@ -47,6 +44,9 @@ void launch_gemm(Problem& p, void* a, void* b, int k, Config config, int device)
       << "a tile of " << tile_n << " columns cannot make block scales";
   if (p.batch == 0 || p.m == 0) return;
 
+  p.b_data = static_cast<char*>(b);
+  p.bulk_scales = !config.swapped &&
+                  (4 * int64_t{p.m} | reinterpret_cast<uintptr_t>(p.a_block_scales)) % 16 == 0;
   p.cluster = config.cluster;
   p.slots = config.epilogue_n / kChunk;
   const int sharers = config.swapped ? 1 : p.cluster;
@@ -55,8 +55,8 @@ void launch_gemm(Problem& p, void* a, void* b, int k, Config config, int device)
   int64_t tiles = int64_t{p.m_tiles} * p.n_tiles;
   TVM_FFI_CHECK(tiles <= INT32_MAX / p.batch, ValueError) << "it has over 2^31 - 1 tiles";
   tiles *= p.batch;
-  p.a = map_of(a, p.batch, p.m, k, 1, tile_m, kBlock);
-  p.b = map_of(b, p.batch, p.n, k, 1, tile_n / sharers, kBlock);
+  p.a = map_of(a, p.batch, p.m, p.k, 1, tile_m, kBlock);
+  p.b = map_of(b, p.batch, p.n, p.k, 1, tile_n / sharers, kBlock);
 
   const int stage = stage_bytes(tile_m, tile_n);
   void* arguments[] = {&p};
@@ -84,12 +84,14 @@ void multiply(TensorView a, TensorView b, OptionalTensor a_scale, OptionalTensor
               OptionalTensor c_block_scales, const Config& config) {
   TVM_FFI_CHECK(a.ndim() == 3 && b.ndim() == 3, ValueError) << "a and b must have rank 3";
   const int64_t batch = a.size(0), m = a.size(1), n = b.size(1), k = a.size(2);
-  check_size("G", batch, 1), check_size("M", m, 1), check_size("N", n, 16), check_size("K", k, 16);
+  check_size("M", m, 1), check_size("N", n, 16), check_size("K", k, 16);
+  TVM_FFI_CHECK(batch <= kMaxGrid && n <= kMaxGrid * kChunk, ValueError)
+      << "it takes a G of up to " << kMaxGrid << ", and an N of up to " << kMaxGrid * kChunk;
   const bool by_tensor = a_scale && b_scale && !a_block_scales && !b_block_scales;
   TVM_FFI_CHECK(by_tensor || (a_block_scales && b_block_scales && !a_scale && !b_scale), ValueError)
       << "give either a_scale and b_scale, or a_block_scales and b_block_scales";
   Problem p{};
-  p.batch = batch, p.m = m, p.n = n, p.k_blocks = ceil_div(k, kBlock);
+  p.batch = batch, p.m = m, p.n = n, p.k = k, p.k_blocks = ceil_div(k, kBlock);
   p.output = c.dtype() == kBf16   ? Output::kBfloat16
              : c.dtype() == kFp16 ? Output::kFloat16
                                   : Output::kFloat8;
@@ -105,7 +107,7 @@ void multiply(TensorView a, TensorView b, OptionalTensor a_scale, OptionalTensor
   p.c_block_scales =
       data_of<float>("c_block_scales", c_block_scales, kFp32, batch * n_blocks * m, 4);
   p.valid_rows = data_of<int32_t>("valid_rows", valid_rows, kInt32, batch, 4);
-  launch_gemm(p, data_of("a", a, kE4M3, batch * m * k), data_of("b", b, kE4M3, batch * n * k), k,
+  launch_gemm(p, data_of("a", a, kE4M3, batch * m * k), data_of("b", b, kE4M3, batch * n * k),
               config, a.device().device_id);
 }
 

@@ -46,6 +46,7 @@ __device__ inline void publish_to_tma() {
 template <int kTileM, int kTileN>
 class Pipeline {
   static constexpr int kTileBytes = tile_bytes(kTileM, kTileN);
+  static constexpr int kChunkLanes = 4;
   static constexpr int kScales = scale_count(kTileM);
 
  public:
@@ -64,7 +65,7 @@ class Pipeline {
     // A warp sets barriers up one after another, however many of its lanes ask.
 #pragma unroll 1
     for (int stage = warp; warp < kWarps && stage < p.stages; stage += kWarps) {
-      sFull_[2 * stage].init(p.a_block_scales ? (p.flags & 1 ? 1 + 5 : 1 + 32) : 1);
+      sFull_[2 * stage].init(!p.a_block_scales ? 1 : p.bulk_scales ? 2 + kChunkLanes : 1 + 32);
       sFull_[2 * stage + 1].init(releases);
     }
     cutlass::arch::fence_barrier_init();
@@ -95,8 +96,8 @@ class Pipeline {
     advance();
   }
 
-  // By another warp, and not by TMA, which would want M to be a multiple of 4. What lies outside
-  // repeats the edge.
+  // By another warp. Word by word, what lies outside repeats the edge. That takes shared memory's
+  // time from the tensor cores, so where it matters and M allows, A's go in one bulk copy.
   __device__ void load_scales(Tile tile, int first, int end) {
     const int lane = threadIdx.x % 32, n_blocks = (p_.n + kBlock - 1) / kBlock;
     const int block = min((tile.n + lane * kChunk) / kBlock, n_blocks - 1);
@@ -106,7 +107,7 @@ class Pipeline {
 #pragma unroll 1
     for (int k = first; k < end; ++k, gRows += p_.m) {
       empty().wait(phase_ ^ 1);
-      if (p_.flags & 1) {
+      if (p_.bulk_scales) {
         if (lane == 0) {
           const int bytes = 4 * max(0, min(kTileM, p_.m - tile.m));
           full().arrive_and_expect_tx(bytes);
@@ -122,7 +123,7 @@ class Pipeline {
         }
       }
       if (lane < kTileN / kChunk) copy_word(sChunkScales() + lane, gChunk + k);
-      if (!(p_.flags & 1) || lane < 4)
+      if (!p_.bulk_scales || lane < kChunkLanes)
         cutlass::arch::cpasync_barrier_arrive_noinc(reinterpret_cast<uint64_t*>(&full()));
       advance();
     }

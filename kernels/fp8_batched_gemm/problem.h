@@ -24,20 +24,20 @@ struct Scale {
 
 struct Problem {
   CUtensorMap a, b, c_tiles;
+  const char* b_data;
   void* c;
   Scale a_scale, b_scale, c_scale;
   const float *a_block_scales, *b_block_scales;
   float* c_block_scales;
   const int32_t* valid_rows;
-  int batch, m, n, k_blocks;
+  int batch, m, n, k, k_blocks;
   int m_tiles, n_tiles;  // under multicast, a cluster's tiles count as one
   Output output;
   int stages, cluster;
   int staging_bytes;  // for the epilogue
   int slots;          // of each warp of the wide kernel
   int k_share;        // the stages that each block of the narrow kernel multiplies
-  const char* b_data;
-  int k, flags;
+  bool bulk_scales;
 };
 
 // The stages' tiles come first, then the epilogue's staging, the stages' scales, and the barriers.

@@ -29,11 +29,11 @@ class Wide {
     if (warp >= kWarps) {
       cutlass::arch::warpgroup_reg_dealloc<40>();
       if (warp == kWarps) {
-        for_each_tile(p, rank, false, [&](Tile tile, int, int k_blocks) {
+        for_each_tile(p, rank, [&](Tile tile, int, int k_blocks) {
           for (int k = 0; k < k_blocks; ++k) stages.load(tile, k, p.cluster, rank);
         });
       } else if (warp == kWarps + 1 && p.a_block_scales) {
-        for_each_tile(p, rank, false,
+        for_each_tile(p, rank,
                       [&](Tile tile, int, int k_blocks) { stages.load_scales(tile, 0, k_blocks); });
       } else if (threadIdx.x % 32 == 0) {
         cute::prefetch_tma_descriptor(&p.c_tiles);
@@ -41,7 +41,7 @@ class Wide {
     } else {
       cutlass::arch::warpgroup_reg_alloc<232>();
       int slot = 0;
-      for_each_tile(p, rank, p.flags & 2, [&](Tile tile, int rows, int k_blocks) {
+      for_each_tile(p, rank, [&](Tile tile, int rows, int k_blocks) {
         const float a = value_of(p.a_scale, tile.batch), b = value_of(p.b_scale, tile.batch);
         const float c = value_of(p.c_scale, tile.batch);
         float rTotal[kTileN / 2] = {};
@@ -71,16 +71,14 @@ class Wide {
 
   // Down a band of rows, then across: the tiles in flight share their operands in L2.
   template <class Visit>
-  static __device__ void for_each_tile(const Problem& p, int rank, bool rehearses, Visit visit) {
+  static __device__ void for_each_tile(const Problem& p, int rank, Visit visit) {
     const unsigned height = kTileM * p.cluster, band = kBandRows / height;
     const unsigned each = p.m_tiles * p.n_tiles, step = gridDim.x / p.cluster;
 #pragma unroll 1
-    for (unsigned i = blockIdx.x / p.cluster; i < each * p.batch;
-         i += rehearses ? 0 : step, rehearses = false) {
+    for (unsigned i = blockIdx.x / p.cluster; i < each * p.batch; i += step) {
       const unsigned inner = i % each, top = inner / (band * p.n_tiles) * band;
       const unsigned tall = min(band, p.m_tiles - top), place = inner - top * p.n_tiles;
-      const int batch = i / each, m = rehearses ? p.m : (top + place % tall) * height,
-                rows = valid_rows(p, batch);
+      const int batch = i / each, m = (top + place % tall) * height, rows = valid_rows(p, batch);
       visit(Tile{batch, m + rank * kTileM, int(place / tall * kTileN)}, rows,
             m < rows ? p.k_blocks : 0);
     }
@@ -92,7 +90,7 @@ class Wide {
   };
 
   static __device__ void read_scales(const Problem& p, const Stages& stages, int warp, Scales& r) {
-    if (!p.a_block_scales || p.flags & 4) return;
+    if (!p.a_block_scales) return;
     const float* sRow = stages.sRowScales() + warp * kWarpRows + threadIdx.x % 32 / 4;
     r.rows[0] = sRow[0], r.rows[1] = sRow[8];
     r.chunks = *reinterpret_cast<float4*>(stages.sChunkScales());

@@ -180,10 +180,10 @@ class Matvec {
 
 }  // namespace matvec
 
-#define MATVEC(name, T, norm, lower)                                         \
-  extern "C" __global__ __launch_bounds__(32 * matvec::kMaxWarps) void name( \
-      const __grid_constant__ matvec::Problem p) {                           \
-    matvec::Matvec<T, norm, lower>(p).run();                                 \
+#define MATVEC(name, T, norm, lower)                                                    \
+  extern "C" __global__ __launch_bounds__(                                              \
+      32 * matvec::kMaxWarps, 1) void name(const __grid_constant__ matvec::Problem p) { \
+    matvec::Matvec<T, norm, lower>(p).run();                                            \
   }
 
 #define MATVECS(type, T)                       \

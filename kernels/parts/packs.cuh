@@ -44,5 +44,5 @@ __device__ Pack<T, kCount> rounded(Make make) {
 // Whether rows of `width` values from each of these can be read in packs of 8.
 template <class... Pointers>
 __device__ bool packs_fit(int64_t width, Pointers... pointers) {
-  return ((2 * width) | ... | reinterpret_cast<uintptr_t>(pointers)) % 16 == 0;
+  return (unsigned(2 * width) | ... | unsigned(reinterpret_cast<uintptr_t>(pointers))) % 16 == 0;
 }

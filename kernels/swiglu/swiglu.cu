@@ -1,12 +1,13 @@
 #include "kernels/parts/activations.cuh"
+#include "kernels/parts/elementwise.cuh"
 #include "kernels/parts/overlap.cuh"
-#include "kernels/parts/rows.cuh"
 
 template <class T>
-__global__ void swiglu(const T* gate, const T* up, T* y, int width) {
+__global__ void swiglu(const T* gate, const T* up, T* y, uint64_t count) {
   let_next_start();
-  const int64_t row = int64_t{blockIdx.x} * width;
+  const uint64_t start = uint64_t{blockIdx.x} * block_share();
+  const unsigned own = blockIdx.x + 1 < gridDim.x ? block_share() : count - start;
   wait_for_earlier();
-  combine_row(gate + row, up + row, y + row, width, packs_fit(width, gate, up, y),
-              [](float a, float b) { return silu(a) * b; });
+  combine_share(gate + start, up + start, y + start, own,
+                [](float a, float b) { return silu(a) * b; });
 }

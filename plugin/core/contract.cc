@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <charconv>
+#include <map>
+#include <mutex>
 
 #include "plugin/core/error.h"
 #include "plugin/core/json.h"
@@ -240,6 +242,22 @@ Contract Contract::parse(std::string_view text) {
   } else {
     contract.configs.push_back(read_config(json, contract));
   }
+  return contract;
+}
+
+std::shared_ptr<const Contract> Contract::shared(const std::string& text) {
+  // Never destroyed: engines may outlive static destructors.
+  static auto& known = *new std::map<std::string, std::weak_ptr<const Contract>>;
+  static std::mutex mutex;
+  const std::lock_guard lock(mutex);
+  if (const auto found = known.find(text); found != known.end()) {
+    if (auto contract = found->second.lock()) return contract;
+  }
+  for (auto each = known.begin(); each != known.end();) {
+    each = each->second.expired() ? known.erase(each) : std::next(each);
+  }
+  auto contract = std::make_shared<const Contract>(parse(text));
+  known[text] = contract;
   return contract;
 }
 

@@ -4,6 +4,7 @@
 
 #include <tvm/ffi/c_api.h>
 
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -64,6 +65,9 @@ struct Contract {
   DispatchTable table;
 
   static Contract parse(std::string_view text);
+
+  // Layers that are alike share one, which then stays in the processor's cache as they run.
+  static std::shared_ptr<const Contract> shared(const std::string& text);
 
   // The bytes that suffice for every config, at every shape from `least` to `most`.
   int64_t workspace_bound(const Shape* least, const Shape* most) const;

@@ -47,18 +47,21 @@ Layer::Layer(std::string kernel_name, std::string shape_spec, std::string fault)
   try {
     check_sound();
     check_kernel_name(kernel_name_);
-    contract_ = Contract::parse(shape_spec_);
-    kernels_ = slots_for(kernel_name_, contract_);
+    contract_ = Contract::shared(shape_spec_);
+    kernels_ = slots_for(kernel_name_, *contract_);
   } catch (const std::exception& error) {
     fault_ = error.what();
-    if (contract_.outputs.empty()) contract_.outputs.emplace_back();
+    if (contract_) return;
+    Contract stand_in;
+    stand_in.outputs.emplace_back();
+    contract_ = std::make_shared<const Contract>(std::move(stand_in));
   }
 }
 
 void Layer::revise(std::string shape_spec) {
-  Contract contract = Contract::parse(shape_spec);
-  check_wiring(contract.num_inputs, contract.outputs.size());
-  kernels_ = slots_for(kernel_name_, contract);
+  auto contract = Contract::shared(shape_spec);
+  check_wiring(contract->num_inputs, contract->outputs.size());
+  kernels_ = slots_for(kernel_name_, *contract);
   contract_ = std::move(contract);
   shape_spec_ = std::move(shape_spec);
 }
@@ -69,10 +72,10 @@ void Layer::check_sound() const {
 
 void Layer::check_wiring(int num_inputs, int num_outputs) const {
   check_sound();
-  if (num_inputs != contract_.num_inputs ||
-      num_outputs != static_cast<int>(contract_.outputs.size())) {
+  if (num_inputs != contract_->num_inputs ||
+      num_outputs != static_cast<int>(contract_->outputs.size())) {
     fail("its layer has ", num_inputs, " inputs and ", num_outputs, " outputs, but shape_spec has ",
-         contract_.num_inputs, " and ", contract_.outputs.size());
+         contract_->num_inputs, " and ", contract_->outputs.size());
   }
 }
 
@@ -82,10 +85,10 @@ void Layer::observe_input_types(const std::vector<DLDataType>& types) const {
 }
 
 std::optional<DLDataType> Layer::type_at(int position) const {
-  if (position >= contract_.num_inputs) {
-    return contract_.outputs.at(position - contract_.num_inputs).dtype;
+  if (position >= contract_->num_inputs) {
+    return contract_->outputs.at(position - contract_->num_inputs).dtype;
   }
-  if (!contract_.input_types.empty()) return contract_.input_types.at(position);
+  if (!contract_->input_types.empty()) return contract_->input_types.at(position);
   const std::lock_guard lock(observed_mutex_);
   if (observed_types_.empty()) return std::nullopt;
   return observed_types_.at(position);
@@ -93,8 +96,8 @@ std::optional<DLDataType> Layer::type_at(int position) const {
 
 void Layer::check_tensors(const Invocation& invocation, const Config& config) const {
   const Tensor* inputs = invocation.inputs;
-  for (size_t i = 0; i < contract_.input_types.size(); ++i) {
-    check_type("input ", i, inputs[i].dtype, contract_.input_types[i]);
+  for (size_t i = 0; i < contract_->input_types.size(); ++i) {
+    check_type("input ", i, inputs[i].dtype, contract_->input_types[i]);
   }
   for (const Check& check : config.checks) {
     const int64_t actual = check.actual.value(inputs), expected = check.expected.value(inputs);
@@ -102,8 +105,8 @@ void Layer::check_tensors(const Invocation& invocation, const Config& config) co
       fail(check.subject, " is ", actual, ", but must be ", expected, ": ", check.reason);
     }
   }
-  for (size_t i = 0; i < contract_.outputs.size(); ++i) {
-    const Output& output = contract_.outputs[i];
+  for (size_t i = 0; i < contract_->outputs.size(); ++i) {
+    const Output& output = contract_->outputs[i];
     const Tensor& given = invocation.outputs[i];
     check_type("output ", i, given.dtype, output.dtype);
     if (output.updates)
@@ -121,8 +124,8 @@ void Layer::check_tensors(const Invocation& invocation, const Config& config) co
 
 void Layer::run(const Invocation& invocation, Phase phase) const {
   check_sound();
-  const int chosen = contract_.table.choose(invocation.inputs);
-  const Config& config = contract_.configs[chosen];
+  const int chosen = contract_->table.choose(invocation.inputs);
+  const Config& config = contract_->configs[chosen];
   const TVMFFISafeCallType kernel = kernels_[chosen]->load(std::memory_order_acquire);
   if (kernel == nullptr) {
     if (phase == Phase::kRuntime) {
@@ -140,11 +143,11 @@ void Layer::run(const Invocation& invocation, Phase phase) const {
   const CallEnvironment environment(device, invocation.stream, frame.free_workspace(),
                                     config.arena_bytes.size(invocation.inputs, "the workspace"));
   // There is nothing to write, and CUDA refuses the empty grid that most kernels would launch.
-  const size_t num_outputs = contract_.outputs.size();
+  const size_t num_outputs = contract_->outputs.size();
   if (std::all_of(invocation.outputs, invocation.outputs + num_outputs, is_empty)) return;
 
   for (size_t i = 0; i < num_outputs; ++i) {
-    const std::optional<int> updates = contract_.outputs[i].updates;
+    const std::optional<int> updates = contract_->outputs[i].updates;
     const Tensor& output = invocation.outputs[i];
     if (updates && output.data != invocation.inputs[*updates].data && !is_empty(output)) {
       copy_on_stream(output.data, invocation.inputs[*updates].data, byte_size(output),

@@ -22,7 +22,7 @@ class Layer {
 
   const std::string& kernel_name() const { return kernel_name_; }
   const std::string& shape_spec() const { return shape_spec_; }
-  const Contract& contract() const { return contract_; }
+  const Contract& contract() const { return *contract_; }
 
   // Takes a contract with another table, for the same tensors. Nothing may be using the layer.
   void revise(std::string shape_spec);
@@ -44,7 +44,7 @@ class Layer {
   void check_tensors(const Invocation& invocation, const Config& config) const;
 
   std::string kernel_name_, shape_spec_, fault_;
-  Contract contract_;
+  std::shared_ptr<const Contract> contract_;
   std::vector<std::shared_ptr<const KernelSlot>> kernels_;  // of each config
   mutable std::mutex observed_mutex_;
   mutable std::vector<DLDataType> observed_types_;

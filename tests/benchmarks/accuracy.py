@@ -15,7 +15,7 @@ def run(settings):
         options = {"precision": "fp16", "max_sequence_length": 1024, "optimization_level": 0}
         paths = getattr(settings, model), settings.folder / f"{model}-whole.bundle"
         requests[model] = trtmc.BuildRequest(*paths, optimize=True, **options)
-    build_bundles([(each, each) for each in requests.values()])
+    build_bundles([(each, each) for each in requests.values()], settings.reuse)
     rows = []
     for model, request in requests.items():
         reference = settings.folder / f"{model}.npz"

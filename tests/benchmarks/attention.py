@@ -58,4 +58,7 @@ def run(settings):
             dict(zip(("model", "batch", "tokens"), case, strict=True)) | _measure(tuner, *prepared)
             for case, prepared in cases.items()
         ]
-    return {"summary": {"least ratio": min(each["ratio"] for each in rows)}, "rows": rows}
+    least = {
+        f"least ratio, batch {n}": min(r["ratio"] for r in rows if r["batch"] == n) for n in BATCHES
+    }
+    return {"summary": least, "rows": rows}

@@ -8,6 +8,7 @@ TITLES = {"gpt2": "GPT-2", "smollm2": "SmolLM2-135M"}
 
 def draw_chart(results, path):
     rows = [each for each in results["models"]["rows"] if each["batch"] == 1]
+    version = next(iter(results["models"]["versions"].values()))
     compiled = results.get("transformers_compiled", {}).get("tokens_per_second", {})
     figure = Figure((8, 0.7 + 1.45 * len(rows)), layout="constrained", facecolor="white")
     for row, (axes,) in zip(
@@ -25,8 +26,6 @@ def draw_chart(results, path):
         axes.margins(x=0.5)
         axes.invert_yaxis()
         axes.spines[["top", "right"]].set_visible(False)
-    axes.set_xlabel(
-        f"Tokens a second at batch 1, fp16. {results['gpu']}, TensorRT {results['tensorrt']}."
-    )
+    axes.set_xlabel(f"Tokens a second at batch 1, fp16. {results['gpu']}, TensorRT {version}.")
     with rc_context({"svg.hashsalt": "trtmc", "svg.fonttype": "none"}):
         figure.savefig(path, metadata={"Date": None, "Creator": None})

@@ -21,11 +21,12 @@ def _build(request, index):
     return dataclasses.replace(model, networks=None), facts, bytes(plan)
 
 
-def build_bundles(bundles):
+def build_bundles(bundles, reuse):
     """Each is the request for its prompt engine, and that for its step engine and its path."""
+    bundles = [pair for pair in bundles if not (reuse and os.path.exists(pair[1].output_path))]
     jobs = dict.fromkeys((request, i) for pair in bundles for i, request in enumerate(pair))
     spawn, cores = multiprocessing.get_context("spawn"), len(os.sched_getaffinity(0))
-    with concurrent.futures.ProcessPoolExecutor(min(len(jobs), cores), spawn) as pool:
+    with concurrent.futures.ProcessPoolExecutor(min(len(jobs) or 1, cores), spawn) as pool:
         futures = {job: pool.submit(_build, *job) for job in jobs}
         for pair in bundles:
             built = [futures[request, i].result() for i, request in enumerate(pair)]

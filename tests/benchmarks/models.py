@@ -26,6 +26,7 @@ def _requests(settings, folder, model, batch, side):
         *(folder, settings.folder / f"{model}-{batch}-{side}.bundle"),
         precision="fp16",
         max_sequence_length=PROMPT_TOKENS + NEW_TOKENS,
+        min_batch_size=batch,
         max_batch_size=batch,
         optimization_level=settings.optimization_level,
         optimize=side == "trtmc",
@@ -67,12 +68,13 @@ def _measure(decodings, batch):
     for _, side in itertools.product(range(1 + ROUNDS), SIDES):
         seconds = decode_seconds(decodings[side], prompts, NEW_TOKENS)
         rates[side].append(batch * (NEW_TOKENS - 1) / seconds)
+    assert all(each.is_graphed for each in decodings.values())
     row = {"tokens_per_second": {side: spread(each[1:]) for side, each in rates.items()}}
     row["ratio"] = statistics.median(rates["trtmc"][1:]) / statistics.median(rates["TensorRT"][1:])
     if batch == 1:
-        graphs = {
-            s: device.Graph(each.prompt_context.execute).launch for s, each in decodings.items()
-        }
+        works = [each.prompt_context.execute for each in decodings.values()]
+        graphs = dict(zip(SIDES, device.graphed_alike(works), strict=True))
+        row["prefill_in_graphs"] = list(graphs.values()) != works
         row["prefill_us"] = times = spreads(graphs, cold=False)
         row["prefill_ratio"] = times["TensorRT"]["median"] / times["trtmc"]["median"]
     row["layers_us"] = {
@@ -87,7 +89,7 @@ def run(settings):
     pairs = {
         (*c, side): _requests(settings, cut[c[0]][0], *c, side) for side in SIDES for c in cases
     }
-    build_bundles(list(pairs.values()))
+    build_bundles(pairs.values(), settings.reuse)
     bundles = {key: Bundle(step.output_path) for key, (_, step) in pairs.items()}
     loaded = {key: Decoding(each, each.manifest.decoder) for key, each in bundles.items()}
     settings.wait_for_quiet()

@@ -9,7 +9,7 @@ import sys
 from pathlib import Path
 from types import SimpleNamespace
 
-_PACKAGES = ("torch", "transformers", "triton")
+_PACKAGES = ("tensorrt", "tensorrt_rtx", "torch", "transformers", "triton")
 
 
 def main(name, text):

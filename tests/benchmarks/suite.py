@@ -18,7 +18,6 @@ from tests.support.files import ROOT
 from trtmc import device
 from trtmc.files import atomic_write
 from trtmc.packaged import find_installed
-from trtmc.tensorrt_adapter import load_tensorrt
 
 # Whether each needs torch.
 PARTS = {"models": False, "accuracy": False, "dispatch": False, "tensorrt_layers": False}
@@ -37,8 +36,9 @@ flags.DEFINE_string("smollm2", "HuggingFaceTB/SmolLM2-135M-Instruct", "Its name 
 flags.DEFINE_integer("layers", None, "Times only a model's first layers, which builds sooner.")
 flags.DEFINE_integer("optimization_level", None, "TensorRT's. Any but its default is no baseline.")
 flags.DEFINE_string("folder", None, "Keeps the bundles and the logs.")
+flags.DEFINE_bool("reuse", False, "Builds no bundle that --folder has already.")
 FLAGS = flags.FLAGS
-_SETTINGS = ("torch_python", "gpt2", "smollm2", "layers", "optimization_level")
+_SETTINGS = ("torch_python", "gpt2", "smollm2", "layers", "optimization_level", "reuse")
 
 
 def _start(name, folder):
@@ -59,7 +59,7 @@ def _start(name, folder):
 
 def _run(folder):
     results = {"gpu": device.describe_gpu().name, "driver": device.driver_version()}
-    results |= {"tensorrt": load_tensorrt().version, "trtmc": trtmc.__version__}
+    results |= {"trtmc": trtmc.__version__}
     results["optimization_level"] = FLAGS.optimization_level
     processes = {name: _start(name, folder) for name in FLAGS.parts}
     while any(

@@ -9,7 +9,7 @@ import sys
 import numpy as np
 import pytest
 
-from tests.support import gpt2, manual
+from tests.support import gpt2, llama, manual
 from tests.support.compiling import SIX_WAYS
 from tests.support.engines import need_builder, need_gpu
 from tests.support.files import FIXTURES, LAYER_NORM, RESIDUAL_ADD, ROOT, python
@@ -31,6 +31,9 @@ def test_a_page(page, tmp_path):
     np.savez(tmp_path / "in.npz", x=np.ones((2, 5, 16), np.float32))
     (tmp_path / "openai-community").mkdir()
     gpt2.write_checkpoint(tmp_path / "openai-community/gpt2", n_embd=768, n_inner=64, n_layer=1)
+    (tmp_path / "HuggingFaceTB").mkdir()
+    options = {"num_hidden_layers": 1, "max_position_embeddings": 64}
+    llama.write_checkpoint(tmp_path / "HuggingFaceTB/SmolLM2-135M-Instruct", np.float16, **options)
     (tmp_path / "bin").mkdir()
     (tmp_path / "bin/trtmc").write_text(f'#!/bin/sh\nexec "{sys.executable}" -m trtmc "$@"\n')
     (tmp_path / "bin/trtmc").chmod(0o755)

@@ -61,8 +61,9 @@ def assert_close(found, expected, output, what=""):
 SIZES = [
     (1, 1, 16, 16, None),
     (4, 203, 400, 656, [203, 0, 77, -5]),
+    (2, 132, 272, 400, [132, 5]),  # where A's scales go in bulk
     (2, 13, 1040, 4112, [99, 9]),
-    (3, 2101, 1168, 144, None),  # more tiles than multiprocessors, and two bands
+    (3, 2100, 1168, 144, None),  # more tiles than multiprocessors, and two bands
 ]
 
 
@@ -83,7 +84,7 @@ def test_every_config(rng, mode, sizes):
             assert_close(c.numpy(), expected, output, f"{config} {output}")
 
 
-@pytest.mark.parametrize("sizes", SIZES[:3], ids=lambda each: "x".join(map(str, each[:4])))
+@pytest.mark.parametrize("sizes", SIZES[:4], ids=lambda each: "x".join(map(str, each[:4])))
 @pytest.mark.parametrize("mode", MODES)
 def test_every_config_with_block_scales_for_the_output(rng, mode, sizes):
     need_hopper()

@@ -30,7 +30,8 @@ SHAPES = [(1, 1), (3, 7), (2, 5, 768), (67, 1001), (2, 40008)]
 @pytest.fixture
 def random(rng, dtype):
     need_gpu()
-    return lambda *shape, by=1, about=0: (about + by * rng.normal(size=shape)).astype(dtype)
+    own = parse_dtype(dtype).numpy
+    return lambda *shape, by=1, about=0: (about + by * rng.normal(size=shape)).astype(own)
 
 
 def check(kernel, arguments, expected, dtype):

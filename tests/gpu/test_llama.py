@@ -10,7 +10,10 @@ from tests.support import llama
 from tests.support.engines import need_builder, need_gpu
 from tests.support.files import command
 from tests.support.models import build, check_logits
+from trtmc.bundle import Bundle
 from trtmc.errors import CheckpointError, TrtmcError
+from trtmc.families import register_family
+from trtmc.families.llama import Llama
 from trtmc.runtime import TextGenerator
 
 SCALING = {"rope_type": "llama3", "factor": 4.0, "original_max_position_embeddings": 64}
@@ -23,9 +26,10 @@ def test_fp32_with_every_option(tmp_path, rng):
     check_logits(build(tmp_path), lambda tokens: llama.logits(*model, tokens), rng, 1e-4)
 
 
-def test_batches_streaming_and_chat(tmp_path):
+@pytest.mark.parametrize("least", [1, 3])
+def test_batches_streaming_and_chat(tmp_path, least):
     model = llama.write_checkpoint(tmp_path, num_hidden_layers=1)
-    generator = TextGenerator(bundle := build(tmp_path, max_batch_size=3))
+    generator = TextGenerator(bundle := build(tmp_path, max_batch_size=3, min_batch_size=least))
     chat = generator.encode("Hi", use_chat_template=True)
     assert chat == generator.encode("^<user>Hi<assistant>")
     need_gpu()
@@ -40,6 +44,7 @@ def test_batches_streaming_and_chat(tmp_path):
         best = llama.logits(*model, tokens + own.token_ids[:-1]).argmax(-1)
         assert own.token_ids == best[len(tokens) - 1 :].tolist()
         assert "".join(parts) == own.text
+    assert generator._decoding.is_graphed or least < 3
 
     settings = {"max_new_tokens": 30, "temperature": 5, "seed": 3, "ignore_eos": True}
     streamed, whole = list(generator.stream("Hi", **settings)), generator.generate("Hi", **settings)
@@ -87,3 +92,12 @@ def test_a_family_from_an_installed_package(tmp_path):
     (tmp_path / "own-1.dist-info/entry_points.txt").write_text(points)
     command("build", ".", "-o", "bundle", "--optimization-level", 0, cwd=tmp_path)
     assert "Model: alpaca" in command("inspect", tmp_path / "bundle").stdout
+
+
+def test_a_family_that_is_registered(tmp_path):
+    need_builder()
+    llama.write_checkpoint(tmp_path, model_type="vicuna", num_hidden_layers=1)
+    register_family("vicuna", Llama)
+    assert Bundle(build(tmp_path)).manifest.family == "vicuna"
+    with pytest.raises(ValueError, match="there is a family 'gpt2' already"):
+        register_family("gpt2", Llama)

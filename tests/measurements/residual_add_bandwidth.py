@@ -21,22 +21,18 @@ def main(_):
     x, y = map(DeviceArray.from_numpy, values)
     z, stream = DeviceArray.empty(SHAPE, "fp16"), device.Stream()
 
-    def run():
-        engine.run({"x": x, "y": y}, outputs={"z": z}, stream=stream.handle)
+    def run(on):
+        engine.run({"x": x, "y": y}, outputs={"z": z}, stream=on)
 
-    run()
+    run(stream.handle)
     assert np.array_equal(z.numpy(), values[0] + values[1])
-    mode = device.driver().CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_GLOBAL
-    device.call("cuStreamBeginCapture", stream.handle, mode)
-    run()
-    graph = device.call("cuGraphInstantiate", device.call("cuStreamEndCapture", stream.handle), 0)
 
     # The copy moves as many bytes as the add does, so neither gains from its length.
     moved = 3 * x.nbytes
     source, target = (DeviceArray.empty((moved // 2,), "uint8") for _ in range(2))
     add_us, copy_us = gpu_microseconds(
         [
-            lambda on: device.call("cuGraphLaunch", graph, on),
+            device.Graph(run).launch,
             lambda on: device.copy(target.pointer, source.pointer, source.nbytes, on),
         ],
         rounds=101,

@@ -7,11 +7,12 @@ import numpy as np
 import pytest
 
 import trtmc
-from tests.support.engines import activation, constant, elementwise, new_builder
+from tests.support.engines import activation, constant, elementwise, need_builder, new_builder
 from tests.support.files import LAYER_NORM, kernel
 from tests.support.gpt2 import write_checkpoint
 from tests.support.onnx_models import torch_exports
 from trtmc import graph
+from trtmc.builder import read_model
 from trtmc.dtypes import FLOAT16
 from trtmc.errors import GraphError
 from trtmc.onnx_models import parse_model
@@ -146,3 +147,31 @@ def test_replace_all_changes_nothing_if_one_instance_does_not_fit():
     with pytest.raises(ValueError, match=r"float32\[6\]"):
         graph.replace_all(builder.network, "x -> relu(x)", kernel("copy", "x: T[8] -> y: T[8]"))
     assert builder.network.num_layers == 2
+
+
+def test_outputs_that_share_inputs_and_regions_that_share_layers(tmp_path):
+    need_builder()
+    write_checkpoint(tmp_path)
+    network = next(read_model(trtmc.BuildRequest(tmp_path, tmp_path / "bundle")).networks).network
+    own = graph.Graph(network)
+    three = own.find("x, a, b, c -> x @ a, x @ b, x @ c")
+    assert [[t.name for t in each.outputs] for each in three] == [
+        [f"h.{i}.attn.{n}.matmul" for n in "qkv"] for i in range(2)
+    ]
+    assert own.values(three[0].inputs["a"]).shape == (32, 32)
+    assert own.values(three[0].inputs["x"]) is None
+
+    named = 'q = "*.q", k = "*.k.updated", v = "*.v.updated", at = "positions" -> "*.context"'
+    with pytest.raises(GraphError, match="leaks out of the region"):
+        own.find(named)
+    first, second = own.find(named, shared=True)
+    assert second.inputs["q"].name == "h.1.attn.q"
+    assert "h.0.attn.softmax" in first.layers and "mask" not in first.layers
+    for text, cause in (
+        ('x = "*.a" -> "*.b"', "no tensors with the names"),
+        ('x = "*.q" -> "logits"', "must have the star"),
+        ('x = "*.q" -> 3', "a name in quotes"),
+        ('x = "*.q -> y', "quotes do not pair"),
+    ):
+        with pytest.raises(GraphError, match=cause):
+            own.find(text)

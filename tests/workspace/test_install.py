@@ -57,6 +57,12 @@ def test_the_wheels_contents():
     assert WHEEL.name.endswith("-py3-none-manylinux_2_28_x86_64.whl")
     own = ("py.typed", "include/trtmc/byok.h", "lib/libtrtmc_byok_tvm_ffi.so")
     assert {*(f"trtmc/{each}" for each in own), "tensorrt_model_connect/byok.py"} <= names
+    assert {"trtmc_kernels/matvec.so", "trtmc_kernels/matvec.json"} <= names
+
+
+def test_the_installed_kernels_load(base):
+    program = "from trtmc import kernels; print(*(kernels.load(n).name for n in kernels.names()))"
+    assert "trtmc.swiglu" in base.run("python", "-c", program).split()
 
 
 def test_the_base_install_names_each_missing_extra(base):

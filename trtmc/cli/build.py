@@ -14,6 +14,7 @@ _FIELDS = (
     *("family", "task", "precision", "backend", "max_sequence_length", "max_batch_size"),
     *("optimization_level", "verbose", "verify", "min_shapes", "opt_shapes", "max_shapes"),
     "optimize",
+    "min_batch_size",
 )
 
 
@@ -41,6 +42,7 @@ def declare(parser: argparse.ArgumentParser) -> None:
         help="the prompt and the new tokens together",
     )
     add("--max-batch-size", type=int, default=1, metavar="N")
+    add("--min-batch-size", type=int, default=1, metavar="N", help="a smaller one is padded")
 
     add = parser.add_argument_group(
         "ONNX models", "Shapes are like ids:1x16,mask:1x16."

@@ -53,7 +53,7 @@ class Decoder(Layers):
         shape: DecoderShape,
         dtype: DType,
         capacity: int,
-        batch: int,
+        batches: tuple[int, int],
         stepping: bool,
     ) -> None:
         super().__init__(builder.network, dtype)
@@ -61,7 +61,7 @@ class Decoder(Layers):
         self.capacity, self.stepping = capacity, stepping
         self.caches: dict[str, str] = {}
         self._ranges: dict[str, ShapeRange] = {}
-        self._batches, self._kv_heads = (1, batch, batch), shape.kv_heads or shape.heads
+        self._batches, self._kv_heads = (*batches, batches[1]), shape.kv_heads or shape.heads
         self._turns: list[Any] = []
         notes_of(self.network).make_input = functools.partial(_usual_input, capacity)
         lengths = (1, 1, 1) if stepping else (1, min(_USUAL_PROMPT, capacity), capacity)

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from trtmc.errors import GraphError, SignatureError, TuningError, VerificationError
+from trtmc.errors import GraphError, SignatureError, TrtmcError
 from trtmc.graph.swaps import SwapRecord, plan_swap, record_of
 from trtmc.graph.trials import Shapes, call_at, shapes_met
 from trtmc.graph.verification import Trial, Verification, checked_tolerance, identity_of
@@ -70,7 +70,7 @@ def measure_proposals(
             try:
                 found = trial.run_over_range(points, optimization_level, tuner)
                 known[key] = Verification(record.kernel.name, [], found)
-            except (VerificationError, TuningError) as error:
+            except TrtmcError as error:
                 known[key] = Verification(record.kernel.name, [], [], str(error))
         known[key].layers.append(view.nodes[record.layer].layer.name)
         results.append(known[key])

@@ -131,8 +131,8 @@ class Trial:
             if (name := f"output_{i}") in expected:
                 dtypes = (own.dtype, engines[0].outputs[name].dtype)
                 error = max(error, self._error(own.name, found[name], expected[name], dtypes))
-        runs = [device.Graph(each.execute).launch if graphed else each.execute for each in contexts]
-        times = gpu_microseconds(runs)
+        runs = [each.execute for each in contexts]
+        times = gpu_microseconds(device.graphed_alike(runs) if graphed else runs)
         return Measurement(shapes, error, *times)
 
     def _error(

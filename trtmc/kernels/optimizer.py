@@ -52,7 +52,13 @@ def _apply(graph: Graph, rewrite: Rewrite, tuner: Tuner, level: int | None) -> l
     except GraphError:
         return []
     proposals = [own for each in matches if (own := _proposal(graph, rewrite, each))]
-    results = graph.measure(proposals, tolerance=_TOLERANCE, tuner=tuner, optimization_level=level)
+    try:
+        results = graph.measure(
+            proposals, tolerance=_TOLERANCE, tuner=tuner, optimization_level=level
+        )
+    except GraphError as error:
+        say(f"{rewrite.title} is not tried: {error}")
+        return []
     for proposal, result in zip(proposals, results, strict=True):
         if result and _is_faster(result):
             graph.replace(**vars(proposal), shared=True)

@@ -1,6 +1,5 @@
 """Sequences in a bundle's two engines. docs/models.md has their inputs and outputs."""
 
-import contextlib
 import dataclasses
 from collections.abc import Iterator, Sequence
 
@@ -11,6 +10,7 @@ from trtmc.bundle import Bundle, DecoderFacts
 from trtmc.device import DeviceArray
 from trtmc.errors import TrtmcError
 from trtmc.execution import Context, LoadedEngine
+from trtmc.progress import say
 from trtmc.runtime.requirements import check_bundle
 from trtmc.runtime.sampling import Sampler, Sampling
 from trtmc.tensorrt_adapter import load_tensorrt
@@ -66,6 +66,7 @@ class Decoding:
     def prefill(self, prompts: Sequence[Sequence[int]]) -> None:
         """What a short prompt's padding leaves in the cache is overwritten before it is read."""
         self.stream.synchronize()
+        prompts = [*prompts, *[[0]] * (self._facts.min_batch_size - len(prompts))]
         batch, lengths = len(prompts), np.array(list(map(len, prompts)), np.int32)
         if resized := batch != self._batch:
             self._resize(batch)
@@ -86,11 +87,15 @@ class Decoding:
         self.prompt_context.execute(self.stream.handle)
 
     def force_step(self, tokens: Sequence[int], positions: Sequence[int]) -> None:
-        """With the caller's tokens."""
+        """With the caller's tokens, for the first sequences."""
         self.stream.synchronize()
         self._sampler.tokens.upload(np.array(tokens, np.int32))
         self._sampler.positions.upload(np.array(positions, np.int32))
         self.step_context.execute(self.stream.handle)
+
+    @property
+    def is_graphed(self) -> bool:
+        return self._graph is not None
 
     def logits(self) -> np.ndarray:
         return self._lasting["logits"].numpy()
@@ -107,8 +112,12 @@ class Decoding:
         self._advance(self.stream.handle)
         if self._can_capture:
             self._can_capture = False
-            with contextlib.suppress(TrtmcError):  # a kernel that synchronizes cannot be captured
+            try:
                 self._graph = device.Graph(self._advance)
+            except TrtmcError:
+                say(
+                    "A step cannot be a CUDA graph, and is slower; see min_batch_size in the manual"
+                )
 
     def tokens(self, count: int, sampling: Sampling) -> Iterator[list[int]]:
         """After `prefill`: up to `count` times, the next token of each sequence."""

@@ -103,6 +103,8 @@ class Engine:
         if not hasattr(local, "own"):
             # TensorRT synchronizes when it is given the default stream.
             local.own, local.contexts, local.last = device.Stream(), {}, wanted
+        if wanted and int(device.call("cuStreamIsCapturing", wanted)):
+            return wanted  # nothing runs now
         if local.last != wanted:
             device.call("cuCtxSynchronize")  # a context's memory serves one run at a time
         local.last = wanted

@@ -155,7 +155,7 @@ class TextGenerator:
                 with device.using_device(decoding.gpu):
                     tokens = next(steps)
                 seconds = time.perf_counter() - start
-                for index, (each, token) in enumerate(zip(batch, tokens, strict=True), first):
+                for index, (each, token) in enumerate(zip(batch, tokens, strict=False), first):
                     if not each.done:
                         self._add(each, token, ends, seconds)
                         self._length = (

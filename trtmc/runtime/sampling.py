@@ -56,6 +56,7 @@ class Sampler:
         self.tokens, self.positions, self._steps = (
             DeviceArray.empty((batch,), "int32") for _ in range(3)
         )
+        self.tokens.fill(0)
         self._settings = DeviceArray.empty((_SETTINGS.size,), "uint8")
         self._history, self._capacity = device.SharedIntegers(capacity * batch), capacity
 
