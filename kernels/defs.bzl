@@ -49,11 +49,12 @@ def _manifest_impl(ctx):
 _manifest = rule(_manifest_impl, attrs = {"out": attr.output(), "text": attr.string()})
 
 def manifest(name, rewrites = []):
-    """Makes `NAME_shipped`: `NAME.so`, which has the signatures and the search, and `NAME.json`."""
-    _manifest(name = name + "_json", out = name + ".json", text = json.encode_indent({"rewrites": rewrites}))
+    """`LIBRARY_shipped` is `LIBRARY.so`, with the signatures and the search, and `LIBRARY.json`."""
+    library = name.removesuffix("_shipped")
+    _manifest(name = library + "_json", out = library + ".json", text = json.encode_indent({"rewrites": rewrites}))
     native.filegroup(
-        name = name + "_shipped",
-        srcs = [name + ".json", name + ".so"],
+        name = name,
+        srcs = [library + ".json", library + ".so"],
         visibility = ["//kernels:__pkg__"],
     )
 

@@ -4,6 +4,7 @@
 
 #include "plugin/core/drafts.h"
 #include "plugin/core/error.h"
+#include "plugin/core/kernel_scope.h"
 #include "plugin/core/layer.h"
 #include "trtmc/byok.h"
 
@@ -43,6 +44,13 @@ TRTMC_API int trtmc_layer_run(const Layer* layer, const trtmc::Tensor* inputs,
   return !quietly(layer->kernel_name(), [&] {
     layer->run({inputs, outputs, workspace, stream}, trtmc::Phase::kRuntime);
   });
+}
+
+// 1 if an engine that is loaded now gets a kernel of its own, 0 if not, and negative on an error.
+TRTMC_API int trtmc_engine_has_kernel(const char* kernel_name, const char* engine_id) {
+  int found = -1;
+  quietly(kernel_name, [&] { found = trtmc::own_function(kernel_name, engine_id).has_value(); });
+  return found;
 }
 
 TRTMC_API int trtmc_draft_revise(const char* kernel_name, int64_t draft, const char* shape_spec) {

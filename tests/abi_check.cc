@@ -115,6 +115,13 @@ TEST_CASE("what the plugin calls") {
   using Base = std::conditional_t<(SDK_VERSION >= 1100), ours::v3::Versioned, ours::Unversioned>;
   SLOT(nv::ILogger, ours::Logger<Base>, log);
   SLOT(nv::ILoggerFinder, ours::LoggerFinder<Base>, findLogger);
+#if SDK_VERSION < 1000
+  CHECK(slot(&nv::IPluginRegistry::registerCreator) == ours::kRegisterCreator8);
+#else
+  using Register = bool (nv::IPluginRegistry::*)(nv::IPluginCreatorInterface&, const char*);
+  CHECK(slot<Register>(&nv::IPluginRegistry::registerCreator) ==
+        (SDK_VERSION < 1100 ? ours::kRegisterCreator10 : ours::kRegisterCreator11));
+#endif
 }
 
 #if SDK_VERSION < 1000

@@ -7,7 +7,17 @@ import tarfile
 from pathlib import Path
 
 GROUPS = ("tvm_ffi", "runtime", "checkpoints", "onnx", "absl", "pytest", "plot", "chat")
-GROUPS += ("cuda", "nvrtc", "cutlass", "cutedsl", "triton", "ninja")
+GROUPS += (
+    "cuda",
+    "nvrtc",
+    "cutlass",
+    "cutedsl",
+    "triton",
+    "ninja",
+    "cmake",
+    "triton_client",
+    "onnxscript",
+)
 
 
 def main(output, lock, *pairs):

@@ -6,12 +6,21 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from trtmc.build_request import BuildRequest
     from trtmc.builder import build
+    from trtmc.deploy.folders import export
     from trtmc.engine_builder import EngineBuilder
     from trtmc.errors import TrtmcError
     from trtmc.kernel import Kernel, load_kernel
 
 __version__ = "0.1.0"
-__all__ = ["BuildRequest", "EngineBuilder", "Kernel", "TrtmcError", "build", "load_kernel"]
+__all__ = [
+    "BuildRequest",
+    "EngineBuilder",
+    "Kernel",
+    "TrtmcError",
+    "build",
+    "export",
+    "load_kernel",
+]
 
 # Imported on first use, so that `import trtmc` and `trtmc --help` stay instant.
 _HOMES = {
@@ -20,13 +29,20 @@ _HOMES = {
     "Kernel": "kernel",
     "TrtmcError": "errors",
     "build": "builder",
+    "export": "deploy.folders",
     "load_kernel": "kernel",
 }
+_MODULES = (
+    *("autotune", "byok", "compile", "errors", "families", "graph", "kernels", "runtime"),
+    "torch",
+)
 
 
 def __getattr__(name: str) -> Any:
-    if name in ("autotune", "byok", "compile", "errors", "families", "graph", "kernels", "runtime"):
+    if name in _MODULES:
         return importlib.import_module(f"trtmc.{name}")
+    if name == "cmake_prefix_path":
+        return str(importlib.import_module("trtmc.packaged").packaged("include").parent)
     if name not in _HOMES:
         raise AttributeError(f"module 'trtmc' has no attribute {name!r}")
     return getattr(importlib.import_module(f"trtmc.{_HOMES[name]}"), name)

@@ -54,6 +54,7 @@ class BuildRequest:
     tuner: "Tuner | None" = None
     optimize: bool = False
     min_batch_size: int = 1
+    embed_kernels: bool = False
 
     def __post_init__(self) -> None:
         for name in ("model_dir", "output_path"):

@@ -1,5 +1,6 @@
 """From a checkpoint or an ONNX model to a bundle."""
 
+import dataclasses
 import functools
 import os
 from collections.abc import Iterator, Sequence
@@ -10,6 +11,8 @@ from typing import Any
 from trtmc import device
 from trtmc.build_request import INFERENCE, PRECISIONS, TEXT_GENERATION, BuildRequest, names_onnx
 from trtmc.bundle import DecoderFacts, EngineFacts, KernelLayer, Manifest, write_bundle
+from trtmc.deploy.kernel_files import kernel_members, loaded_libraries
+from trtmc.deploy.ports import read_ports
 from trtmc.dispatch import table_lines
 from trtmc.dtypes import FLOAT16, FLOAT32, DType, parse_dtype
 from trtmc.engine_builder import EngineBuilder
@@ -44,11 +47,13 @@ class _Model:
 def _new_builder(request: BuildRequest) -> EngineBuilder:
     if request.verify or request.optimize:
         load_tensorrt(request.backend).require_gpu()
-    return EngineBuilder(
+    builder = EngineBuilder(
         backend=request.backend,
         optimization_level=request.optimization_level,
         verbose=request.verbose,
     )
+    notes_of(builder.network).engine_id = os.urandom(8).hex()
+    return builder
 
 
 def _from_checkpoint(request: BuildRequest) -> _Model:
@@ -131,7 +136,7 @@ def _engine_facts(network: Any, file: str) -> EngineFacts:
         {each.name: str(operand(each).type) for each in tensors}
         for tensors in (network_inputs(network), network_outputs(network))
     )
-    return EngineFacts(file, inputs, outputs, layers)
+    return EngineFacts(file, inputs, outputs, layers, notes.engine_id)
 
 
 def _verify(network: Any, engine: EngineFacts, verified: dict[str, Any], level: int | None) -> None:
@@ -165,9 +170,12 @@ def build_engine(
     for i, name in notes_of(network).kernel_layers.items():
         if name not in BUILT_IN_KERNELS and network.get_layer(i).name not in made:
             say(f"Nothing reads {network.get_layer(i).name}, so the engine leaves it out")
+    if request.embed_kernels:
+        loaded_libraries(each.kernel for each in facts.kernel_layers)  # fails before the wait
     count, tensorrt = len(facts.kernel_layers), tensorrt_of(network)
     with stage(f"Building engine {index} with {tensorrt}, with {count} kernel layers"):
-        return facts, builder.build()
+        plan = builder.build()
+    return dataclasses.replace(facts, ports=read_ports(tensorrt, plan)), plan
 
 
 def write_model(
@@ -185,7 +193,10 @@ def write_model(
         engines=engines,
         decoder=model.decoder,
     )
-    write_bundle(request.output_path, manifest, model.files | {f.file: plan for f, plan in built})
+    members = model.files | {facts.file: plan for facts, plan in built}
+    if request.embed_kernels:
+        members |= kernel_members(manifest, loaded_libraries(manifest.kernels))
+    write_bundle(request.output_path, manifest, members)
     say(f"Wrote {request.output_path}, {os.path.getsize(request.output_path) / 1e6:.1f} MB")
 
 

@@ -1,12 +1,8 @@
-"""A model in one zip file: a manifest, engines and a tokenizer. docs/bundles.md has the format."""
+"""A model's manifest, engines and tokenizer. docs/bundles.md has the format."""
 
 import dataclasses
 import json
-import mmap
-import os
-import struct
 import zipfile
-import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -14,13 +10,13 @@ from typing import Any
 from trtmc.device import Gpu
 from trtmc.errors import BundleError
 from trtmc.files import PathLike, atomic_write
+from trtmc.members import MANIFEST, damaged, open_members
 from trtmc.records import from_record
 
 FORMAT = "trtmc bundle"
 VERSION = 1
-_MANIFEST = "manifest.json"
+TOKENIZER_FILES = ("tokenizer.json", "tokenizer_config.json", "chat_template.jinja")
 _MAX_MANIFEST_BYTES = 1 << 26
-_LOCAL_HEADER = struct.Struct("<4s22xHH")  # its mark, and the sizes of the name and the extras
 
 
 @dataclass(frozen=True)
@@ -32,11 +28,25 @@ class KernelLayer:
 
 
 @dataclass(frozen=True)
+class Port:
+    """An input or output as TensorRT shows it to any host."""
+
+    name: str
+    is_input: bool
+    dtype: str
+    shape: list[int]
+    is_shape: bool = False  # whether its values are sizes
+    aliases: str | None = None  # the input whose address it must have
+
+
+@dataclass(frozen=True)
 class EngineFacts:
     file: str
     inputs: dict[str, str]  # such as float16[?, 768]
     outputs: dict[str, str]
     kernel_layers: list[KernelLayer]
+    id: str = ""
+    ports: list[Port] | None = None  # none if the engine could not be loaded where it was built
 
 
 @dataclass(frozen=True)
@@ -64,39 +74,30 @@ class Manifest:
     def record(self) -> dict[str, Any]:
         return {"format": FORMAT, "version": VERSION, **dataclasses.asdict(self)}
 
+    def text(self) -> bytes:
+        return json.dumps(self.record(), indent=1).encode()
+
 
 def write_bundle(path: PathLike, manifest: Manifest, members: Mapping[str, Any]) -> None:
     """Nothing is compressed, so an engine can be used where it lies."""
-    text = json.dumps(manifest.record(), indent=1).encode()
     with atomic_write(path) as file, zipfile.ZipFile(file, "w") as archive:
-        for name, data in {_MANIFEST: text, **members}.items():
+        for name, data in {MANIFEST: manifest.text(), **members}.items():
             entry = zipfile.ZipInfo(name)
             entry.external_attr = 0o644 << 16
             archive.writestr(entry, data)
 
 
 class Bundle:
+    """A zip file, or the folder that it was exported to."""
+
     def __init__(self, path: PathLike) -> None:
         self.path = path
-        if not os.path.isfile(path):
-            raise FileNotFoundError(
-                f"the bundle {path} does not exist; check the path, or build it"
-            )
-        with open(path, "rb") as file:
-            if file.read(2) != b"PK":
-                raise BundleError(f"{path} is no bundle; make one with trtmc build")
-            try:
-                self._entries = {
-                    entry.filename: entry for entry in zipfile.ZipFile(file).infolist()
-                }
-            except (zipfile.BadZipFile, NotImplementedError, ValueError, OSError):
-                raise self._damaged("it is cut short, or its directory cannot be read") from None
-            self._data = memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
+        self.members = open_members(path)
         self.manifest = self._read_manifest()
 
     @property
     def names(self) -> Sequence[str]:
-        return list(self._entries)
+        return self.members.names
 
     def engine(self, index: int) -> memoryview:
         if index not in range(len(self.manifest.engines)):
@@ -104,25 +105,11 @@ class Bundle:
         return self.member(self.manifest.engines[index].file)
 
     def member(self, name: str) -> memoryview:
-        """A checked view of the file itself."""
-        entry = self._entries.get(name)
-        if entry is None:
-            raise self._damaged(f"it has no {name}")
-        if entry.compress_type != zipfile.ZIP_STORED:
-            raise self._damaged(f"{name} is compressed")
-        header = self._data[max(entry.header_offset, 0) :][: _LOCAL_HEADER.size]
-        if len(header) == _LOCAL_HEADER.size:
-            _, *sizes = _LOCAL_HEADER.unpack(header)
-            data = self._data[entry.header_offset + len(header) + sum(sizes) :][: entry.file_size]
-            if len(data) == entry.file_size and zlib.crc32(data) == entry.CRC:
-                return data
-        raise self._damaged(f"{name} fails its checksum")
-
-    def _damaged(self, cause: str) -> BundleError:
-        return BundleError(f"{self.path} is damaged: {cause}; copy or build it again")
+        """A view of the file itself."""
+        return self.members.read(name)
 
     def _read_manifest(self) -> Manifest:
-        data = self.member(_MANIFEST)
+        data = self.member(MANIFEST)
         try:
             if len(data) > _MAX_MANIFEST_BYTES:
                 raise ValueError(f"it has over {_MAX_MANIFEST_BYTES} bytes")
@@ -138,5 +125,5 @@ class Bundle:
             if not manifest.engines:
                 raise ValueError("it lists no engine")
         except (ValueError, RecursionError) as error:
-            raise self._damaged(f"its manifest cannot be read ({error})") from None
+            raise damaged(self.path, f"its manifest cannot be read ({error})") from None
         return manifest

@@ -5,13 +5,14 @@ from typing import Any
 
 from trtmc.files import PathLike, existing_file
 from trtmc.kernel_layer import add_call
+from trtmc.kernel_scopes import kernel_scope
 from trtmc.operands import add_input, operand_of
 from trtmc.plugin import check_kernel_name, load_plugin
 from trtmc.signature.model import MAX_TENSORS
 from trtmc.signature.specs import as_list, call_from_specs
 from trtmc.tensorrt_adapter import register_everywhere
 
-__all__ = ["add_input", "add_kernel", "load_byok_kernel"]
+__all__ = ["add_input", "add_kernel", "kernel_scope", "load_byok_kernel"]
 
 
 def add_kernel(

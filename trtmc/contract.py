@@ -9,8 +9,7 @@ from trtmc.dtypes import INT32
 from trtmc.signature.call import Call, CallTensor, ScalarArgument, Table, TensorArgument
 from trtmc.signature.expressions import Axis, Expr, substitute, to_json
 
-# A contract with no table stays at version 1, which older plugins read too.
-VERSION, TABLE_VERSION = 1, 2
+VERSION = 2  # one with no table and no engine's id is written as 1, which older plugins read too
 
 Carriers = Sequence[Carrier | None]
 
@@ -105,13 +104,15 @@ def shape_spec(
     ranks: Sequence[int],
     inputs: Carriers | None = None,
     outputs: Carriers | None = None,
+    engine_id: str = "",
 ) -> str:
     """`ranks` are the inputs' true ones. A tensor with no carrier travels as what it is."""
     inputs = inputs or [None] * len(call.inputs)
     outputs = outputs or [None] * len(call.outputs)
     writer = _Writer(call, ranks, inputs, outputs)
     spec = {
-        "version": TABLE_VERSION if call.table else VERSION,
+        "version": VERSION if call.table or engine_id else 1,
+        **({"engine": engine_id} if engine_id else {}),
         "num_inputs": len(inputs),
         "num_outputs": len(outputs),
         "inputs": [

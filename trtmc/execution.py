@@ -11,6 +11,7 @@ from trtmc import device, dtypes
 from trtmc.device import DeviceArray
 from trtmc.engine_edges import Edges
 from trtmc.errors import TrtmcError
+from trtmc.kernel_scopes import current_scope, kernel_scope
 from trtmc.signature.call import TensorType
 from trtmc.tensorrt_adapter import TensorRT
 
@@ -22,7 +23,7 @@ class LoadedEngine:
         self.tensorrt = tensorrt
         tensorrt.require_gpu()
         tensorrt.clear_errors()
-        self.gpu = device.current_device()
+        self.gpu, self.scope = device.current_device(), current_scope()
         with _creation_lock:
             self.engine = engine = tensorrt.runtime.deserialize_cuda_engine(plan)
         if engine is None:
@@ -111,7 +112,8 @@ class Context:
         self._loaded = loaded
         self._tensorrt = tensorrt = loaded.tensorrt
         tensorrt.clear_errors()
-        with _creation_lock:
+        # TensorRT may make a plugin only for the context.
+        with _creation_lock, kernel_scope(loaded.scope):
             self._context = loaded.engine.create_execution_context()
             if self._context is None:
                 raise tensorrt.failure("could not make an execution context")

@@ -125,7 +125,11 @@ def _plugin_layer(
     carriers = [output_carrier(network, output, operands) for output in call.outputs]
     ranks = [len(each.type.shape) for each in operands]
     spec_of = functools.partial(
-        shape_spec, ranks=ranks, inputs=[each.carrier for each in operands], outputs=carriers
+        shape_spec,
+        ranks=ranks,
+        inputs=[each.carrier for each in operands],
+        outputs=carriers,
+        engine_id=notes_of(network).engine_id,
     )
     spec, draft = spec_of(call), None
     load_plugin().check_layer(kernel_name, spec)

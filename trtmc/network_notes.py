@@ -51,6 +51,8 @@ class NetworkNotes:
     drafts: dict[int, Draft] = field(default_factory=dict)
     # Whether an EngineBuilder made it, and so will look at its drafts.
     has_builder: bool = False
+    # Its kernel layers carry it, and so tell a server which version of a kernel is theirs.
+    engine_id: str = ""
     # Realistic inputs for verifying and tuning, where the caller gives none.
     make_input: Any = None
     # trtmc.graph's record of each replacement.

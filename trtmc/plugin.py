@@ -1,12 +1,13 @@
 """The process's one copy of libtrtmc_byok_tvm_ffi.so, and its C interface."""
 
+import contextlib
 import ctypes
 import functools
 import os
 import re
 import threading
 import weakref
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -43,6 +44,7 @@ def _load_tvm_ffi() -> None:
 class Plugin:
     def __init__(self, path: Path) -> None:
         self.path = path
+        self.bound: dict[str, tuple[Path, str]] = {}  # each name's library and function
         _load_tvm_ffi()
         try:
             self.library = ctypes.CDLL(str(path))
@@ -68,12 +70,35 @@ class Plugin:
             raise KernelError(self.take_error())
 
     def load_kernel(self, library: Path, function: str, kernel_name: str) -> None:
+        self._load(self.library.trtmc_load_byok_kernel, library, function, kernel_name)
+        self.bound[kernel_name] = library, function
+
+    @contextlib.contextmanager
+    def scope(self, kernels: Mapping[str, tuple[Path, str]]) -> Iterator[None]:
+        if self.library.trtmc_open_kernel_scope() != 0:
+            raise KernelError(self.take_error())
+        try:
+            for name, (library, function) in kernels.items():
+                self._load(self.library.trtmc_load_scoped_kernel, library, function, name)
+            yield
+        finally:
+            self.library.trtmc_close_kernel_scope()
+
+    def _load(self, load: Any, library: Path, function: str, kernel_name: str) -> None:
         check_kernel_name(kernel_name)
         if not isinstance(function, str) or not function or "\0" in function:
             raise ValueError(f"{function!r} is no function name; name one that {library} exports")
-        arguments = (os.fsencode(library), os.fsencode(function), kernel_name.encode())
-        if self.library.trtmc_load_byok_kernel(*arguments) != 0:
+        if load(os.fsencode(library), os.fsencode(function), kernel_name.encode()) != 0:
             raise KernelError(self.take_error())
+
+    def engine_has_kernel(self, kernel_name: str, engine_id: str) -> bool:
+        """Whether a scope or TRTMC_KERNELS gives it to an engine that is loaded now."""
+        if not hasattr(self.library, "trtmc_engine_has_kernel"):
+            return False  # --runtime-root can name an older plugin
+        found = self.library.trtmc_engine_has_kernel(kernel_name.encode(), engine_id.encode())
+        if found < 0:
+            raise KernelError(self.take_error())
+        return bool(found)
 
     def is_loaded(self, kernel_name: str) -> bool:
         return bool(self.library.trtmc_is_kernel_loaded(kernel_name.encode()))

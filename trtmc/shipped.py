@@ -49,11 +49,17 @@ def load(name: str, function: str = "run") -> Kernel:
     return load_kernel(found[name].with_suffix(".so"), function, name=own)
 
 
+def find_shipped(kernel_name: str) -> tuple[Path, str] | None:
+    """Its library and function."""
+    name, _, function = kernel_name.removeprefix(PREFIX).partition(".")
+    if not kernel_name.startswith(PREFIX) or name not in (found := _manifests()):
+        return None
+    return found[name].with_suffix(".so"), function or "run"
+
+
 def load_if_shipped(kernel_name: str) -> None:
-    if kernel_name.startswith(PREFIX) and not load_plugin().is_loaded(kernel_name):
-        name, _, function = kernel_name.removeprefix(PREFIX).partition(".")
-        if name in names():
-            load(name, function or "run")
+    if (found := find_shipped(kernel_name)) and not load_plugin().is_loaded(kernel_name):
+        load_kernel(*found, name=kernel_name)
 
 
 def rewrites() -> list[Rewrite]:

@@ -79,6 +79,10 @@ class TensorRT:
     def has_aliasing(self) -> bool:
         return self._rtx or self._release >= (10, 3)
 
+    @property
+    def has_old_onnx_parser(self) -> bool:
+        return self._old
+
     def why_not_on(self, gpu: device.Gpu) -> str | None:
         """Why engines cannot run on a GPU, as far as is known."""
         capability = float(gpu.capability)

@@ -209,12 +209,14 @@ Contract Contract::parse(std::string_view text) {
   }
   const auto table = json.find("table");
   if (table) {
-    json.allow_keys({"version", "num_inputs", "num_outputs", "inputs", "outputs", "table"});
+    json.allow_keys(
+        {"version", "engine", "num_inputs", "num_outputs", "inputs", "outputs", "table"});
   } else {
-    json.allow_keys({"version", "num_inputs", "num_outputs", "inputs", "outputs", "checks",
-                     "workspace_bytes", "arguments", "extra_args"});
+    json.allow_keys({"version", "engine", "num_inputs", "num_outputs", "inputs", "outputs",
+                     "checks", "workspace_bytes", "arguments", "extra_args"});
   }
   Contract contract;
+  if (const auto id = json.find("engine")) contract.engine_id = id->string();
   contract.num_inputs = json["num_inputs"].integer(1, kMaxTensors);
   if (const auto inputs = json.find("inputs")) {
     for (const Json& input : inputs->items(kMaxTensors)) {

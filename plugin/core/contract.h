@@ -58,6 +58,7 @@ struct Config {
 };
 
 struct Contract {
+  std::string engine_id;  // by which manifests of kernels tell the versions of a model apart
   int num_inputs = 1;
   std::vector<DLDataType> input_types;  // empty when the contract leaves them to the network
   std::vector<Output> outputs;

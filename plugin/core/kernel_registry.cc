@@ -37,6 +37,14 @@ void check_kernel_name(const std::string& name) {
   }
 }
 
+void check_same_function(const KernelFunction& bound, const KernelFunction& loaded,
+                         const std::string& kernel_name) {
+  if (bound.entry == loaded.entry) return;
+  fail("the kernel name '", kernel_name, "' is bound to '", bound.name, "' of ", bound.library,
+       ", and cannot also be '", loaded.name, "' of ", loaded.library,
+       "; use another name, or give each engine a scope of kernels");
+}
+
 std::shared_ptr<const KernelSlot> kernel_slot(const std::string& kernel_name,
                                               const std::string& variant) {
   const std::lock_guard lock(mutex);
@@ -53,10 +61,7 @@ std::shared_ptr<const KernelSlot> kernel_slot(const std::string& kernel_name,
 void bind_function(const KernelFunction& loaded, const std::string& kernel_name) {
   const std::lock_guard lock(mutex);
   Binding& binding = binding_of(kernel_name);
-  if (const auto& bound = binding.function; bound && bound->entry != loaded.entry) {
-    fail("the kernel name '", kernel_name, "' is bound to '", bound->name, "' of ", bound->library,
-         ", and cannot also be '", loaded.name, "' of ", loaded.library, "; use another name");
-  }
+  if (binding.function) check_same_function(*binding.function, loaded, kernel_name);
   std::map<std::shared_ptr<KernelSlot>, TVMFFISafeCallType> found;
   for (const auto& [variant, held] : binding.slots) {
     if (const auto slot = held.lock()) found[slot] = loaded.variant(variant);

@@ -17,6 +17,10 @@ using KernelSlot = std::atomic<TVMFFISafeCallType>;
 
 void check_kernel_name(const std::string& kernel_name);
 
+// Throws unless the two are one function.
+void check_same_function(const KernelFunction& bound, const KernelFunction& loaded,
+                         const std::string& kernel_name);
+
 // For the bound function, or its compiled variant, whose name is the function's plus `variant`.
 // Throws on a bad name, and if the name is bound to a library that lacks the variant.
 std::shared_ptr<const KernelSlot> kernel_slot(const std::string& kernel_name,

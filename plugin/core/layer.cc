@@ -6,6 +6,7 @@
 #include "plugin/core/device.h"
 #include "plugin/core/environment.h"
 #include "plugin/core/error.h"
+#include "plugin/core/kernel_scope.h"
 
 namespace trtmc {
 namespace {
@@ -31,16 +32,20 @@ void check_type(const char* role, int index, DLDataType found, DLDataType declar
   }
 }
 
-auto slots_for(const std::string& kernel_name, const Contract& contract) {
+auto slots_for(const std::string& kernel_name, const Contract& contract, Phase phase) {
+  const auto own =
+      phase == Phase::kRuntime ? own_function(kernel_name, contract.engine_id) : std::nullopt;
   std::vector<std::shared_ptr<const KernelSlot>> slots;
-  for (const Config& each : contract.configs)
-    slots.push_back(kernel_slot(kernel_name, each.variant));
+  for (const Config& each : contract.configs) {
+    slots.push_back(own ? std::make_shared<const KernelSlot>(own->variant(each.variant))
+                        : kernel_slot(kernel_name, each.variant));
+  }
   return slots;
 }
 
 }  // namespace
 
-Layer::Layer(std::string kernel_name, std::string shape_spec, std::string fault)
+Layer::Layer(std::string kernel_name, std::string shape_spec, std::string fault, Phase phase)
     : kernel_name_(std::move(kernel_name)),
       shape_spec_(std::move(shape_spec)),
       fault_(std::move(fault)) {
@@ -48,7 +53,7 @@ Layer::Layer(std::string kernel_name, std::string shape_spec, std::string fault)
     check_sound();
     check_kernel_name(kernel_name_);
     contract_ = Contract::shared(shape_spec_);
-    kernels_ = slots_for(kernel_name_, *contract_);
+    kernels_ = slots_for(kernel_name_, *contract_, phase);
   } catch (const std::exception& error) {
     fault_ = error.what();
     if (contract_) return;
@@ -61,7 +66,7 @@ Layer::Layer(std::string kernel_name, std::string shape_spec, std::string fault)
 void Layer::revise(std::string shape_spec) {
   auto contract = Contract::shared(shape_spec);
   check_wiring(contract->num_inputs, contract->outputs.size());
-  kernels_ = slots_for(kernel_name_, *contract);
+  kernels_ = slots_for(kernel_name_, *contract, Phase::kBuild);
   contract_ = std::move(contract);
   shape_spec_ = std::move(shape_spec);
 }
@@ -130,7 +135,7 @@ void Layer::run(const Invocation& invocation, Phase phase) const {
   if (kernel == nullptr) {
     if (phase == Phase::kRuntime) {
       fail("it is not loaded; call load_byok_kernel(library, function, \"", kernel_name_,
-           "\") before the engine runs");
+           "\") before the engine runs, or name the engine's own kernels.json in TRTMC_KERNELS");
     }
     report(Severity::kWarning, kernel_name_,
            "it is not loaded and is skipped, which is right only while an engine is built");

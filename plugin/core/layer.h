@@ -18,7 +18,9 @@ class Layer {
  public:
   // A bad name or contract gives a layer that fails whatever it is asked:
   // TensorRT crashes on a null plugin. A `fault` found earlier has the same effect.
-  Layer(std::string kernel_name, std::string shape_spec, std::string fault = {});
+  // A layer that is made at run time belongs to an engine, which may have a kernel of its own.
+  Layer(std::string kernel_name, std::string shape_spec, std::string fault = {},
+        Phase phase = Phase::kBuild);
 
   const std::string& kernel_name() const { return kernel_name_; }
   const std::string& shape_spec() const { return shape_spec_; }

@@ -246,6 +246,10 @@ struct Creator : Versioned {
 
 }  // namespace v3
 
+// IPluginRegistry::registerCreator, the one function of the registry that the plugin calls: its
+// place in the vtable of each major version.
+constexpr int kRegisterCreator8 = 0, kRegisterCreator10 = 12, kRegisterCreator11 = 8;
+
 // TensorRT 11 put the functions of a versioned interface ahead of the logger's own.
 struct Unversioned {};
 

@@ -4,7 +4,6 @@
 #include <string_view>
 
 #include "plugin/tensorrt/translation.h"
-#include "trtmc/byok.h"
 
 namespace trtmc {
 namespace {
@@ -20,9 +19,11 @@ std::shared_ptr<const Layer> layer_from_stored(std::string_view stored) {
   const size_t name_end = stored.find('\n', kStoredHeader.size());
   if (stored.substr(0, kStoredHeader.size()) != kStoredHeader || name_end == stored.npos) {
     return make_layer(
-        "", "", "the engine's record of it is damaged, or from a newer trtmc; build it again");
+        Phase::kRuntime, "", "",
+        "the engine's record of it is damaged, or from a newer trtmc; build it again");
   }
   return make_layer(
+      Phase::kRuntime,
       std::string(stored.substr(kStoredHeader.size(), name_end - kStoredHeader.size())),
       std::string(stored.substr(name_end + 1)));
 }
@@ -119,26 +120,32 @@ class Plugin final : public abi::v2::Plugin {
 };
 
 class Creator final : public abi::v2::Creator {
+ public:
+  explicit Creator(const char* own_namespace) : namespace_(own_namespace) {}
+
+ private:
   const char* getPluginName() const noexcept override { return kPluginName; }
   const char* getPluginVersion() const noexcept override { return kPluginVersion; }
   void setPluginNamespace(const char*) noexcept override {}
-  const char* getPluginNamespace() const noexcept override { return ""; }
+  const char* getPluginNamespace() const noexcept override { return namespace_; }
   const abi::PluginFieldCollection* getFieldNames() noexcept override { return field_names(); }
 
   Plugin* createPlugin(const char*, const abi::PluginFieldCollection* fields) noexcept override {
-    return new Plugin(layer_from_fields(fields), Phase::kBuild);
+    return new Plugin(layer_from_fields(Phase::kBuild, fields), Phase::kBuild);
   }
 
   Plugin* deserializePlugin(const char*, const void* data, size_t size) noexcept override {
     return new Plugin(layer_from_stored({static_cast<const char*>(data), size}), Phase::kRuntime);
   }
+
+  const char* namespace_;
 };
 
 }  // namespace
-}  // namespace trtmc
 
-extern "C" TRTMC_API trtmc::abi::v2::Creator* const* getPluginCreators(int32_t& count) {
-  static trtmc::abi::v2::Creator* const creator = new trtmc::Creator;
-  count = 1;
-  return &creator;
+abi::v2::Creator* const* creators_v2() {
+  static abi::v2::Creator* const creators[] = {new Creator(""), new Creator(kSpareNamespace)};
+  return creators;
 }
+
+}  // namespace trtmc

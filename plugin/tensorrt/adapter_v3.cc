@@ -2,7 +2,6 @@
 #include <algorithm>
 
 #include "plugin/tensorrt/translation.h"
-#include "trtmc/byok.h"
 
 namespace trtmc {
 namespace {
@@ -144,20 +143,27 @@ class Plugin final : public abi::v3::Plugin {
 };
 
 class Creator final : public Named<abi::v3::Creator> {
+ public:
+  explicit Creator(const char* own_namespace) : namespace_(own_namespace) {}
+
+ private:
+  const char* getPluginNamespace() const noexcept override { return namespace_; }
   const abi::PluginFieldCollection* getFieldNames() noexcept override { return field_names(); }
 
   Plugin* createPlugin(const char*, const abi::PluginFieldCollection* fields,
                        abi::v3::TensorRTPhase phase) noexcept override {
-    const bool building = phase == abi::v3::TensorRTPhase::kBUILD;
-    return new Plugin(layer_from_fields(fields), building ? Phase::kBuild : Phase::kRuntime);
+    const Phase own = phase == abi::v3::TensorRTPhase::kBUILD ? Phase::kBuild : Phase::kRuntime;
+    return new Plugin(layer_from_fields(own, fields), own);
   }
+
+  const char* namespace_;
 };
 
 }  // namespace
-}  // namespace trtmc
 
-extern "C" TRTMC_API trtmc::abi::v3::Creator* const* getCreators(int32_t& count) {
-  static trtmc::abi::v3::Creator* const creator = new trtmc::Creator;
-  count = 1;
-  return &creator;
+abi::v3::Creator* const* creators_v3() {
+  static abi::v3::Creator* const creators[] = {new Creator(""), new Creator(kSpareNamespace)};
+  return creators;
 }
+
+}  // namespace trtmc

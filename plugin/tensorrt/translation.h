@@ -20,8 +20,15 @@ constexpr size_t kImpossibleWorkspace = size_t{1} << 50;
 
 const abi::PluginFieldCollection* field_names();
 // Reports a fault at once.
-std::shared_ptr<const Layer> make_layer(std::string name, std::string spec, std::string fault = {});
-std::shared_ptr<const Layer> layer_from_fields(const abi::PluginFieldCollection* fields);
+std::shared_ptr<const Layer> make_layer(Phase phase, std::string name, std::string spec,
+                                        std::string fault = {});
+std::shared_ptr<const Layer> layer_from_fields(Phase phase,
+                                               const abi::PluginFieldCollection* fields);
+
+// Each adapter's creator, followed by a spare one that differs only in its namespace.
+inline constexpr char kSpareNamespace[] = "trtmc.spare";
+abi::v2::Creator* const* creators_v2();
+abi::v3::Creator* const* creators_v3();
 
 // A type that trtmc does not know has no bits, and so equals no declared type.
 DLDataType to_dlpack(abi::DataType type);

@@ -63,12 +63,14 @@ def _measure(decodings, batch):
         each.force_step([7] * batch, [PROMPT_TOKENS] * batch)
         logits.append(each.logits() - each.logits().mean(1, keepdims=True))
     difference = float(np.linalg.norm(logits[0] - logits[1]) / np.linalg.norm(logits[0]))
-    assert difference < 0.05, f"the two sides' logits differ by {difference}"
+    if not difference < 0.05:
+        return {"error": f"the two sides' logits differ by {difference}"}
     rates = {side: [] for side in SIDES}
     for _, side in itertools.product(range(1 + ROUNDS), SIDES):
         seconds = decode_seconds(decodings[side], prompts, NEW_TOKENS)
         rates[side].append(batch * (NEW_TOKENS - 1) / seconds)
-    assert all(each.is_graphed for each in decodings.values())
+    if ungraphed := [side for side, each in decodings.items() if not each.is_graphed]:
+        return {"error": f"the step of {' and '.join(ungraphed)} is no CUDA graph"}
     row = {"tokens_per_second": {side: spread(each[1:]) for side, each in rates.items()}}
     row["ratio"] = statistics.median(rates["trtmc"][1:]) / statistics.median(rates["TensorRT"][1:])
     if batch == 1:
@@ -99,6 +101,8 @@ def run(settings):
         floor = batch * bandwidth / _weight_bytes(*cut[model])
         rows.append({"model": model, "layers": cut[model][1], "batch": batch, "floor": floor} | row)
         summary |= {
-            f"{model}, batch {batch}, {n}": v for n, v in row.items() if n.endswith("ratio")
+            f"{model}, batch {batch}, {n}": v
+            for n, v in row.items()
+            if n.endswith(("ratio", "error"))
         }
-    return {"summary": summary, "rows": rows}
+    return {"summary": summary, "rows": rows, "failed": any("error" in each for each in rows)}

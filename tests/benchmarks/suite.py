@@ -87,11 +87,12 @@ def main(_):
     with tempfile.TemporaryDirectory() as scratch:
         (folder := Path(FLAGS.folder or scratch).absolute()).mkdir(parents=True, exist_ok=True)
         results = _run(folder)
-    if FLAGS.chart and "models" in results:
+    failed = [name for name in FLAGS.parts if name not in results or results[name].get("failed")]
+    if FLAGS.chart and "models" in set(FLAGS.parts) - set(failed):
         from tests.benchmarks.chart import draw_chart
 
         draw_chart(results, FLAGS.chart)
-    return not set(FLAGS.parts) <= set(results)
+    return f"These parts failed: {', '.join(failed)}" if failed else 0
 
 
 if __name__ == "__main__":

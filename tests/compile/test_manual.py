@@ -1,23 +1,23 @@
 """Each page's commands and code, in a folder with the files that the manual speaks of."""
 
 import json
-import os
 import re
 import shutil
-import sys
 
 import numpy as np
 import pytest
 
 from tests.support import gpt2, llama, manual
 from tests.support.compiling import SIX_WAYS
-from tests.support.engines import need_builder, need_gpu
-from tests.support.files import FIXTURES, LAYER_NORM, RESIDUAL_ADD, ROOT, python
+from tests.support.engines import need_builder
+from tests.support.files import FIXTURES, LAYER_NORM, RESIDUAL_ADD, ROOT
 from trtmc.plugin import load_plugin
 
 
 def _runs(page):
     blocks = manual.blocks_of(page)
+    if page.name == "pytorch.md":  # tests/pytorch runs it
+        return False
     return any(each.language == "python" or "\ntrtmc " in f"\n{each.text}" for each in blocks)
 
 
@@ -34,27 +34,24 @@ def test_a_page(page, tmp_path):
     (tmp_path / "HuggingFaceTB").mkdir()
     options = {"num_hidden_layers": 1, "max_position_embeddings": 64}
     llama.write_checkpoint(tmp_path / "HuggingFaceTB/SmolLM2-135M-Instruct", np.float16, **options)
-    (tmp_path / "bin").mkdir()
-    (tmp_path / "bin/trtmc").write_text(f'#!/bin/sh\nexec "{sys.executable}" -m trtmc "$@"\n')
-    (tmp_path / "bin/trtmc").chmod(0o755)
-    program = manual.write_program(manual.blocks_of(page), tmp_path)
-    shown = python(
-        program, cwd=tmp_path, env={"PATH": f"{tmp_path}/bin:{os.environ['PATH']}"}
-    ).stdout
-    if manual.NO_GPU in shown:
-        need_gpu()
-        pytest.fail(shown)
+    manual.run_page(page, tmp_path)
 
 
 def test_the_contract_in_the_manual_is_sound():
-    (block,) = manual.blocks_in("json")
+    (block,) = (
+        each for each in manual.blocks_of(ROOT / "docs/plugin.md") if each.language == "json"
+    )
     load_plugin().check_layer("k", json.dumps(json.loads(block.text)))
 
 
-def test_the_cpp_in_the_manual_is_the_examples():
-    (block,) = manual.blocks_in("cpp")
-    example = (ROOT / "examples/load_kernel.cc").read_text()
-    assert all(line.strip() in example for line in block.text.splitlines())
+@pytest.mark.parametrize(
+    ("language", "files"),
+    [("cpp", ["load_kernel.cc", "cmake/load_folder.cc"]), ("cmake", ["cmake/CMakeLists.txt"])],
+)
+def test_the_native_code_in_the_manual_is_the_examples(language, files):
+    examples = "".join((ROOT / "examples" / each).read_text() for each in files)
+    lines = [line for block in manual.blocks_in(language) for line in block.text.splitlines()]
+    assert lines and all(line.strip() in examples for line in lines)
 
 
 def test_links_between_pages():

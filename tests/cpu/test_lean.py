@@ -2,9 +2,10 @@
 
 import json
 
+import pytest
 import tensorrt_lean as trt
 
-from tests.support.files import IDENTITY
+from tests.support.files import IDENTITY, python
 from trtmc.byok import load_byok_kernel
 from trtmc.tensorrt_adapter import TensorRT
 
@@ -34,3 +35,8 @@ def test_tensorrt_calls_the_plugin_through_its_own_interfaces():
 def test_a_bad_contract_is_reported_and_gives_no_null(capfd):
     assert create("{") is not None
     assert "kernel 'identity': shape_spec" in capfd.readouterr().err
+
+
+@pytest.mark.parametrize("steps", ["open", "open load", "load", "load open"])
+def test_each_way_into_the_registry(steps):
+    python("-m", "tests.support.registering", "tensorrt_lean", *steps.split())

@@ -132,3 +132,25 @@ def test_the_command_builds_and_runs(tmp_path, rng, suffix):
     printed = json.loads(command("run", "b", *files, *kernel, cwd=tmp_path).stdout)
     assert printed["outputs"] == {"y": "float32[3, 4]"}
     assert_same(read_tensors(tmp_path / f"out{suffix}")["y"], 3 * table[[8, 0, 3]])
+
+
+NEWER_FORMS = """m (float[N, 7] x) => (float[N, 1] mean, float[N, 1] last, float[N] filled) {
+    axes = Constant<value = int64[1] {-1}>()
+    mean = ReduceMean(x, axes)
+    first, second, last = Split<axis = 1, num_outputs = 3>(x)
+    rows = Shape<end = 1>(x)
+    one = Constant<value = float {1.0}>()
+    filled = Expand(one, rows)
+}"""
+
+
+def test_the_forms_of_newer_operator_sets_on_every_tensorrt(tmp_path, rng):
+    need_builder()
+    model = write_model(tmp_path / "m.onnx", NEWER_FORMS, opset=18)
+    shapes = {"min_shapes": "x:1x7", "max_shapes": "x:8x7", "optimization_level": 0}
+    trtmc.build(trtmc.BuildRequest(model, tmp_path / "b", **shapes))
+    need_gpu()
+    x = rng.standard_normal((3, 7), np.float32)
+    found = Engine.load(tmp_path / "b").run({"x": x})
+    np.testing.assert_allclose(found["mean"], x.mean(-1, keepdims=True), atol=1e-6)
+    assert found["last"].tolist() == x[:, 6:].tolist() and found["filled"].tolist() == [1, 1, 1]

@@ -18,6 +18,7 @@ TACTICS = ROOT / "tests/kernels/tactics.so"
 VARIANTS = ROOT / "tests/kernels/variants.so"
 CPU_KERNELS = ROOT / "tests/kernels/cpu_kernels.so"
 CUDA_KERNELS = ROOT / "tests/kernels/cuda_kernels.so"
+OFFSETS = {version: ROOT / f"tests/kernels/offset_v{version}.so" for version in (1, 2)}
 
 
 def kernel(function, signature=None, library=CUDA_KERNELS):

@@ -5,17 +5,22 @@ blocks share their variables, and each line of a shell block is a command.
 """
 
 import json
+import os
 import re
 import shlex
 import shutil
+import sys
 from dataclasses import dataclass
 
-from tests.support.files import ROOT
+import pytest
+
+from tests.support.engines import need_gpu
+from tests.support.files import ROOT, python
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 NO_GPU = "A step needs a GPU"
 # tests/workspace checks these.
-_SETUP = ("./bazelw", "pip ", "TRTMC_", "tar ", "cd ", "python3 tests/")
+_SETUP = ("./bazelw", "pip ", "TRTMC_", "tar ", "cd ", "python3 tests/", "cmake ", "ctest ")
 
 
 @dataclass(frozen=True)
@@ -54,3 +59,19 @@ def write_program(blocks, folder):
             steps.append(["python", block.text])
     (folder / "steps.json").write_text(json.dumps(steps))
     return shutil.copy(ROOT / "tests/support/run_steps.py", folder)
+
+
+def with_command(folder):
+    """An environment in which `trtmc` is this Python's."""
+    (folder / "bin").mkdir()
+    (folder / "bin/trtmc").write_text(f'#!/bin/sh\nexec "{sys.executable}" -m trtmc "$@"\n')
+    (folder / "bin/trtmc").chmod(0o755)
+    return {"PATH": f"{folder}/bin:{os.environ['PATH']}"}
+
+
+def run_page(page, folder):
+    program = write_program(blocks_of(page), folder)
+    shown = python(program, cwd=folder, env=with_command(folder)).stdout
+    if NO_GPU in shown:
+        need_gpu()
+        pytest.fail(shown)

@@ -8,8 +8,10 @@ from tests.support.files import FIXTURES
 from trtmc.tensorrt_adapter import load_tensorrt
 
 
-def write_model(path, text, weights=None, external=False):
-    model = onnx.parser.parse_model(f'<ir_version: 8, opset_import: ["": 17, "mine": 1]> {text}')
+def write_model(path, text, weights=None, external=False, opset=17):
+    model = onnx.parser.parse_model(
+        f'<ir_version: 8, opset_import: ["": {opset}, "mine": 1]> {text}'
+    )
     arrays = (weights or {}).items()
     model.graph.initializer.extend(onnx.numpy_helper.from_array(a, name) for name, a in arrays)
     onnx.save(model, path, save_as_external_data=external, location="weights.bin", size_threshold=0)

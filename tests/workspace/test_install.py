@@ -136,3 +136,18 @@ def test_pip_builds_with_bazel(tmp_path, way):
     assert plugin.is_relative_to(tmp_path / "venv")
     environment.run("python", "-c", "import tensorrt_model_connect.byok")
     assert not list(source.glob("bazel-*"))
+
+
+def test_the_cmake_example_from_the_installed_wheel(tmp_path):
+    environment = Environment(tmp_path)
+    environment.install(f"{WHEEL}[cuda]", "cmake", "ninja")
+    shutil.copytree(CHECKOUT / "examples", tmp_path / "examples", symlinks=True)
+    (compiler,) = ROOT.parent.glob("*trtmc_gcc/root/bin/*-g++")
+    variables = {"CXX": str(compiler.resolve()), "CMAKE_GENERATOR": "Ninja"}
+    lines = [each for block in manual.blocks_in("sh") for each in block.commands]
+    for line in (each for each in lines if each.startswith(("cmake ", "ctest "))):
+        environment.run("sh", "-c", line, env=variables)
+    (tmp_path / "installed").rename(tmp_path / "moved")
+    shutil.rmtree(tmp_path / "venv")
+    library = "moved/lib/identity_copy_kernel.so"
+    assert "is loaded" in environment.run("./moved/bin/load_kernel", library, "run", "identity")

@@ -11,6 +11,7 @@ _TOOLCHAINS = {
     "doctest": Label("//tools/toolchains:doctest.BUILD"),
     "gcc": Label("//tools/toolchains:gcc.BUILD"),
     "python": Label("//tools/toolchains:python.BUILD"),
+    "torch": Label("//tools/toolchains:torch.BUILD"),
     "tvm_ffi": Label("//tools/toolchains:tvm_ffi.BUILD"),
 }
 

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Sequence
 
 import trtmc
-from trtmc.cli import bench, build, compile, doctor, inspect, run, tune
+from trtmc.cli import bench, build, compile, doctor, export, inspect, run, tune
 from trtmc.cli.arguments import UsageError
 from trtmc.errors import TrtmcError
 
@@ -15,6 +15,7 @@ _COMMANDS = {
     "tune": tune,
     "build": build,
     "run": run,
+    "export": export,
     "bench": bench,
     "inspect": inspect,
     "doctor": doctor,

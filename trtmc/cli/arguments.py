@@ -3,6 +3,7 @@
 import argparse
 import ast
 import contextlib
+import os
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -89,3 +90,19 @@ def named_kernels(options: argparse.Namespace) -> list[tuple[str, str, str]]:
             "give --byok-library, --byok-function and --byok-name once for each kernel"
         )
     return list(zip(*lists, strict=True))
+
+
+def declare_trust(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--trust-kernels", action="store_true", help="run the native code that the bundle holds"
+    )
+    declare_kernels(parser, "A bundle loads no native code by itself.")
+
+
+def kernels_by_name(options: argparse.Namespace) -> dict[str, tuple[str, str]]:
+    found: dict[str, tuple[str, str]] = {}
+    for library, function, name in named_kernels(options):
+        first = found.setdefault(name, (library, function))
+        if (os.path.realpath(first[0]), first[1]) != (os.path.realpath(library), function):
+            raise UsageError(f"{name} cannot be a function of both {first[0]} and {library}")
+    return found

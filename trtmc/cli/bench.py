@@ -2,14 +2,15 @@
 
 import argparse
 import json
+import os
 from collections.abc import Iterator
 from typing import Any
 
 from trtmc.cli.arguments import (
     UsageError,
-    declare_kernels,
     declare_problem,
-    named_kernels,
+    declare_trust,
+    kernels_by_name,
     printable,
     problem_of,
 )
@@ -18,7 +19,7 @@ _NAME_WIDTH = 100
 
 
 def declare(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("file", help="a kernel library or a bundle")
+    parser.add_argument("file", help="a kernel library, a bundle or an exported folder")
     declare_problem(parser)
     parser.add_argument("--json", action="store_true", help="print one JSON object")
     add = parser.add_argument_group("kernel libraries").add_argument
@@ -28,7 +29,7 @@ def declare(parser: argparse.ArgumentParser) -> None:
     add("--batch", type=int, default=1, metavar="N")
     add("--prompt-tokens", type=int, metavar="N", help="by default 128, or half of what it holds")
     add("--new-tokens", type=int, metavar="N", help="the same")
-    declare_kernels(parser, "A bundle loads no native code by itself.")
+    declare_trust(parser)
 
 
 def _kernel_record(options: argparse.Namespace) -> dict[str, Any]:
@@ -46,15 +47,23 @@ def _kernel_record(options: argparse.Namespace) -> dict[str, Any]:
 
 
 def _bundle_record(options: argparse.Namespace) -> dict[str, Any]:
-    from trtmc.benchmark import time_decoder, time_engine
     from trtmc.bundle import Bundle
-    from trtmc.byok import load_byok_kernel
+    from trtmc.deploy.kernel_files import scope_for
+    from trtmc.kernel_scopes import kernel_scope
 
     if options.settings:
         raise UsageError(f"{options.settings[0]} is for a kernel library, not a bundle")
     bundle = Bundle(options.file)
-    for each in named_kernels(options):
-        load_byok_kernel(*each)
+    with (
+        kernel_scope(kernels_by_name(options)),
+        kernel_scope(scope_for(bundle, options.trust_kernels)),
+    ):
+        return _timed(bundle, options)
+
+
+def _timed(bundle: Any, options: argparse.Namespace) -> dict[str, Any]:
+    from trtmc.benchmark import time_decoder, time_engine
+
     if (facts := bundle.manifest.decoder) is None:
         return time_engine(bundle, problem_of(options))
     usual = min(128, facts.max_sequence_length // 2)
@@ -89,8 +98,10 @@ def execute(options: argparse.Namespace) -> None:
     from trtmc import device
     from trtmc.files import existing_file
 
-    with existing_file(options.file, "file").open("rb") as file:
-        is_library = file.read(4) == b"\x7fELF"
+    is_library = False
+    if not os.path.isdir(options.file):
+        with existing_file(options.file, "file").open("rb") as file:
+            is_library = file.read(4) == b"\x7fELF"
     record = (_kernel_record if is_library else _bundle_record)(options)
     record["gpu"] = device.describe_gpu().name
     for line in [json.dumps(record)] if options.json else _lines(record):

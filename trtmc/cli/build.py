@@ -13,8 +13,7 @@ from trtmc.progress import say
 _FIELDS = (
     *("family", "task", "precision", "backend", "max_sequence_length", "max_batch_size"),
     *("optimization_level", "verbose", "verify", "min_shapes", "opt_shapes", "max_shapes"),
-    "optimize",
-    "min_batch_size",
+    *("optimize", "min_batch_size", "embed_kernels"),
 )
 
 
@@ -32,6 +31,7 @@ def declare(parser: argparse.ArgumentParser) -> None:
     add("--family", help="gpt2, llama or onnx; by default, the model's own")
     add("--task", help="text_generation or inference; by default, the model's own")
     add("--optimize", action="store_true", help="use trtmc's own kernels where they are faster")
+    add("--embed-kernels", action="store_true", help="put the kernel libraries into the bundle")
     add("--verbose", action="store_true", help="show TensorRT's log")
 
     add = parser.add_argument_group("checkpoints").add_argument
@@ -65,7 +65,7 @@ def declare(parser: argparse.ArgumentParser) -> None:
         action="append",
         default=[],
         metavar=("LIBRARY", "SIGNATURE"),
-        help="for a library that carries none",
+        help="for a library that carries none; LIBRARY:FUNCTION for one of its functions",
     )
     add("--cast", action="store_true", help="insert the casts that a kernel needs")
     add("--verify", action="store_true", help="check each kernel against what it replaces")
@@ -77,6 +77,13 @@ def declare(parser: argparse.ArgumentParser) -> None:
     declare_kernels(
         parser, "Binds an ONNX model's custom operator, or names a kernel of --replace."
     )
+
+
+def _signature_key(text: str) -> tuple[str, str]:
+    library, colon, function = text.rpartition(":")
+    if not colon or os.path.exists(text):
+        library, function = text, ""
+    return os.path.realpath(library), function
 
 
 def execute(options: argparse.Namespace) -> None:
@@ -102,14 +109,15 @@ def execute(options: argparse.Namespace) -> None:
     if options.tuning_cache and not options.tune:
         existing_file(options.tuning_cache, "tuning cache")
     real = os.path.realpath
-    signatures = {real(library): text for library, text in options.signature}
+    signatures = {_signature_key(library): text for library, text in options.signature}
     names = {(real(library), function): name for library, function, name in named_kernels(options)}
     replacing = {(real(library), function) for _, library, function in options.replace}
     operators = [
         each for each in named_kernels(options) if (real(each[0]), each[1]) not in replacing
     ]
-    if unused := set(signatures) - {library for library, _ in (*names, *replacing)}:
-        raise UsageError(f"--signature names {min(unused)}, which no kernel is taken from")
+    used = {key for pair in (*names, *replacing) for key in (pair, (pair[0], ""))}
+    if unused := set(signatures) - used:
+        raise UsageError(f"--signature names {min(unused)[0]}, which no kernel is taken from")
     if operators and not names_onnx(request):
         raise UsageError(f"no --replace uses the kernel {operators[0][2]}; add one")
     if options.verify and not (operators or replacing or options.optimize):
@@ -117,7 +125,8 @@ def execute(options: argparse.Namespace) -> None:
 
     def load(library: str, function: str, name: str | None = None) -> Kernel:
         name = name or names.get((real(library), function))
-        return load_kernel(library, function, name=name, signature=signatures.get(real(library)))
+        text = signatures.get((real(library), function), signatures.get((real(library), "")))
+        return load_kernel(library, function, name=name, signature=text)
 
     swaps = [(pattern, load(library, function)) for pattern, library, function in options.replace]
 

@@ -16,9 +16,13 @@ def declare(parser: argparse.ArgumentParser) -> None:
 
 def _bundle_record(path: Path) -> dict[str, Any]:
     from trtmc.bundle import Bundle
+    from trtmc.deploy.kernel_files import listed_kernels
 
     bundle = Bundle(path)
-    return bundle.manifest.record() | {"files": {n: len(bundle.member(n)) for n in bundle.names}}
+    return bundle.manifest.record() | {
+        "files": {name: len(bundle.member(name)) for name in bundle.names},
+        "held_kernels": {name: each.library for name, each in listed_kernels(bundle).items()},
+    }
 
 
 def _bundle_lines(record: dict[str, Any]) -> Iterator[str]:
@@ -29,6 +33,7 @@ def _bundle_lines(record: dict[str, Any]) -> Iterator[str]:
     yield f"TensorRT: {describe(record['backend'], record['tensorrt_version'])}"
     yield f"GPU: {Gpu(**record['gpu']) if record['gpu'] else 'any that this TensorRT supports'}"
     yield f"Kernels needed: {', '.join(record['kernels']) or 'none'}"
+    yield from (f"  holds {name} as {file}" for name, file in record["held_kernels"].items())
     caches: dict[str, str] = {}
     if decoder := record["decoder"]:
         caches = decoder["caches"]
@@ -109,8 +114,9 @@ _KINDS = {
 }
 
 
-def execute(options: argparse.Namespace) -> None:
-    path = Path(options.file)
+def _kind_of(path: Path) -> Any:
+    if path.is_dir():
+        return _KINDS[b"PK"]
     if not path.is_file():
         raise FileNotFoundError(f"{path} is no file; name a bundle or a kernel library")
     with path.open("rb") as file:
@@ -118,6 +124,12 @@ def execute(options: argparse.Namespace) -> None:
     kind = next((each for mark, each in _KINDS.items() if start.startswith(mark)), None)
     if kind is None:
         raise ValueError(f"{path} is neither a bundle nor a kernel library, nor a tuning cache")
+    return kind
+
+
+def execute(options: argparse.Namespace) -> None:
+    path = Path(options.file)
+    kind = _kind_of(path)
     record = kind[0](path)
     if options.json:
         print(json.dumps(record, indent=2))

@@ -6,13 +6,13 @@ import json
 import time
 from pathlib import Path
 
-from trtmc.cli.arguments import UsageError, checking_usage, declare_kernels, named_kernels
+from trtmc.cli.arguments import UsageError, checking_usage, declare_trust, kernels_by_name
 
 _SAMPLING = ("temperature", "top_k", "top_p", "seed")
 
 
 def declare(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("bundle")
+    parser.add_argument("bundle", help="a bundle, or an exported folder")
     parser.add_argument("--runtime-root", metavar="DIR", help="the folder of the plugin library")
     source = parser.add_mutually_exclusive_group(required=True)
     source.add_argument(
@@ -31,11 +31,11 @@ def declare(parser: argparse.ArgumentParser) -> None:
     add("--use-chat-template", action="store_true", default=None, help="as the user's message")
     add("--ignore-eos", action="store_true", default=None, help="go on past an end token")
     add("--stream", action="store_true", help="first print each piece of text, as a line of JSON")
-    declare_kernels(parser, "A bundle loads no native code by itself.")
+    declare_trust(parser)
 
 
 def execute(options: argparse.Namespace) -> None:
-    from trtmc.byok import load_byok_kernel
+    from trtmc.byok import kernel_scope
     from trtmc.plugin import LIBRARY_NAME, load_plugin
     from trtmc.runtime import TextGenerator
     from trtmc.runtime.sampling import Sampling
@@ -46,7 +46,7 @@ def execute(options: argparse.Namespace) -> None:
         for name in (*_SAMPLING, "max_new_tokens", "use_chat_template", "ignore_eos")
     }
     settings = {name: value for name, value in given.items() if value is not None}
-    kernels = named_kernels(options)
+    kernels = kernels_by_name(options)
     if (options.inputs is None) != (options.outputs is None) or (
         options.inputs and (settings or options.stream)
     ):
@@ -60,15 +60,13 @@ def execute(options: argparse.Namespace) -> None:
 
     if options.runtime_root is not None:
         load_plugin(Path(options.runtime_root, LIBRARY_NAME))
-    for library, function, name in kernels:
-        load_byok_kernel(library, function, name)
-    if options.prompt is None:
-        print(json.dumps(_run_tensors(options)))
-        return
+    with kernel_scope(kernels):
+        if options.prompt is None:
+            print(json.dumps(_run_tensors(options)))
+            return
+        generator = TextGenerator(options.bundle, trust_kernels=options.trust_kernels)
     on_text = _print_piece if options.stream else None
-    for each in TextGenerator(options.bundle).generate_batch(
-        options.prompt, on_text=on_text, **settings
-    ):
+    for each in generator.generate_batch(options.prompt, on_text=on_text, **settings):
         print(json.dumps(dataclasses.asdict(each)))
 
 
@@ -84,7 +82,7 @@ def _run_tensors(options: argparse.Namespace) -> dict[str, object]:
     check_writable(options.outputs)
     inputs = read_tensors(options.inputs)
     start = time.perf_counter()
-    engine = Engine.load(options.bundle)
+    engine = Engine.load(options.bundle, trust_kernels=options.trust_kernels)
     loaded = time.perf_counter()
     outputs = engine.run(inputs)
     done = time.perf_counter()

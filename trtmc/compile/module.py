@@ -103,7 +103,7 @@ def library_of(module: Module) -> Path:
     with _lock:
         if module not in _loaded:
             data = _library_bytes([module], in_place=True)
-            path = _private_folder() / f"{module._name}.so"
+            path = private_folder() / f"{module._name}.so"
             path.write_bytes(data)
             _loaded[module] = path
         return _loaded[module]
@@ -119,7 +119,13 @@ def portable_library(path: Path) -> Path:
         return portable if portable.exists() else export_library(portable, module)
 
 
-def _private_folder() -> Path:
+def is_private(path: Path) -> bool:
+    """Whether a loaded library's file goes when this process ends."""
+    with _lock:
+        return path in _loaded.values()
+
+
+def private_folder() -> Path:
     """In the cache if it can be, since /tmp often forbids executing."""
     try:
         cache_folder().mkdir(parents=True, exist_ok=True)

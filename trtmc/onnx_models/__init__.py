@@ -1,5 +1,6 @@
 """ONNX models, as networks."""
 
+import importlib.util
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
@@ -25,15 +26,27 @@ def _parse(network: Any, path: Path, original: Path) -> None:
     raise CheckpointError(f"{tensorrt} cannot read {original}: {cause}")
 
 
+def _would_be_misread(network: Any, path: Path) -> bool:
+    if not tensorrt_of(network).has_old_onnx_parser or not importlib.util.find_spec("onnx"):
+        return False
+    from trtmc.onnx_models.old_parser import needs_mending
+
+    try:
+        model = require("onnx", extra="onnx").load(path, "protobuf", load_external_data=False)
+    except Exception:  # TensorRT goes on to say what is wrong with it
+        return False
+    return needs_mending(model)
+
+
 def parse_model(
     network: Any, path: Path, precision: DType | None, kernels: Sequence[Kernel]
 ) -> None:
     """A model that needs no change goes to TensorRT as it is, and needs no onnx package."""
-    if precision is None and not kernels:
+    if precision is None and not kernels and not _would_be_misread(network, path):
         _parse(network, path, path)
         return
     onnx = require("onnx", extra="onnx")
-    from trtmc.onnx_models import custom_operators, precisions
+    from trtmc.onnx_models import custom_operators, old_parser, precisions
 
     try:
         model = onnx.load(path, format="protobuf")
@@ -42,6 +55,8 @@ def parse_model(
     stand_ins = custom_operators.put_stand_ins(model, kernels, tensorrt_of(network))
     if precision is not None:
         precisions.convert(model, precision)
+    if tensorrt_of(network).has_old_onnx_parser:
+        old_parser.mend(model)
     with tempfile.TemporaryDirectory(prefix="trtmc-") as folder:
         changed = Path(folder, "model.onnx")
         onnx.save(

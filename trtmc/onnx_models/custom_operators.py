@@ -47,7 +47,9 @@ def _scalars(node: onnx.NodeProto, kernel: Kernel) -> dict[str, Any]:
     scalars: dict[str, Any] = {}
     for attribute in node.attribute:
         value = helper.get_attribute_value(attribute)
-        if isinstance(value, bytes):
+        if isinstance(value, bytes) and kinds.get(attribute.name) == "float":
+            value = float(value)  # a float attribute has only 32 bits
+        elif isinstance(value, bytes):
             value = value.decode(errors="surrogateescape")
         elif isinstance(value, float):
             value = shortest(value)

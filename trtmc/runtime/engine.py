@@ -8,10 +8,12 @@ import numpy as np
 
 from trtmc import device
 from trtmc.bundle import Bundle
+from trtmc.deploy.kernel_files import scope_for
 from trtmc.dtypes import DType, find_dtype
 from trtmc.execution import Context, LoadedEngine
 from trtmc.files import PathLike
 from trtmc.frameworks import Framework
+from trtmc.kernel_scopes import kernel_scope
 from trtmc.runtime.requirements import check_bundle
 from trtmc.signature.call import TensorType
 from trtmc.tensorrt_adapter import load_tensorrt
@@ -45,11 +47,12 @@ class Engine:
         self._local = threading.local()
 
     @classmethod
-    def load(cls, bundle: PathLike, index: int = 0) -> "Engine":
-        """An engine of a bundle. Load the kernels that it calls first."""
+    def load(cls, bundle: PathLike, index: int = 0, *, trust_kernels: bool = False) -> "Engine":
+        """An engine of a bundle or an exported folder. Load its kernels first, or trust its own."""
         opened = Bundle(bundle)
-        check_bundle(opened)
-        return cls(opened.engine(index), backend=opened.manifest.backend)
+        with kernel_scope(scope_for(opened, trust_kernels)):
+            check_bundle(opened)
+            return cls(opened.engine(index), backend=opened.manifest.backend)
 
     def run(
         self,

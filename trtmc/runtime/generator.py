@@ -10,9 +10,11 @@ import numpy as np
 
 from trtmc import device
 from trtmc.bundle import Bundle
+from trtmc.deploy.kernel_files import scope_for
 from trtmc.errors import BundleError, TrtmcError
 from trtmc.extras import require
 from trtmc.files import PathLike
+from trtmc.kernel_scopes import kernel_scope
 from trtmc.runtime.chat import Messages, render_chat
 from trtmc.runtime.decoding import Decoding
 from trtmc.runtime.sampling import Sampling
@@ -46,15 +48,16 @@ class _Sequence:
 
 
 class TextGenerator:
-    """It runs one batch at a time. Load the kernels of your own that the bundle calls first."""
+    """It runs one batch at a time. Load the bundle's kernels first, or trust its own."""
 
-    def __init__(self, bundle: PathLike) -> None:
+    def __init__(self, bundle: PathLike, *, trust_kernels: bool = False) -> None:
         start = time.perf_counter()
         self._bundle = Bundle(bundle)
         if self._bundle.manifest.decoder is None:
             raise BundleError(f"{bundle} does not generate text; give it inputs instead")
         self._facts = self._bundle.manifest.decoder
         self._tokenizer = _read_tokenizer(self._bundle)
+        self._scope = scope_for(self._bundle, trust_kernels)
         self._decoding: Decoding | None = None  # loaded once a prompt has been found good
         self._length = 0  # of the sequence that `step` continues
         self._runs = 0
@@ -201,7 +204,8 @@ class TextGenerator:
     def _loaded(self) -> Decoding:
         if self._decoding is None:
             began = time.perf_counter()
-            self._decoding = Decoding(self._bundle, self._facts)
+            with kernel_scope(self._scope):
+                self._decoding = Decoding(self._bundle, self._facts)
             self._setup_seconds += time.perf_counter() - began
         return self._decoding
 

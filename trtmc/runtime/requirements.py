@@ -2,17 +2,39 @@
 
 from trtmc import device
 from trtmc.bundle import Bundle
+from trtmc.deploy.kernel_files import listed_kernels
 from trtmc.errors import BundleError, KernelError
-from trtmc.plugin import load_plugin
+from trtmc.members import damaged
+from trtmc.plugin import check_kernel_name, load_plugin
 from trtmc.shipped import load_if_shipped
 from trtmc.tensorrt_adapter import describe, installed_backends, load_tensorrt
 
 
+def _is_at_hand(bundle: Bundle, name: str) -> bool:
+    plugin = load_plugin()
+    callers = [
+        engine.id
+        for engine in bundle.manifest.engines
+        if any(each.kernel == name for each in engine.kernel_layers)
+    ]
+    try:
+        check_kernel_name(name)
+    except ValueError as error:
+        raise damaged(bundle.path, str(error)) from None
+    if plugin.is_loaded(name) or all(plugin.engine_has_kernel(name, id) for id in callers or [""]):
+        return True
+    load_if_shipped(name)
+    return plugin.is_loaded(name)
+
+
 def check_bundle(bundle: Bundle) -> None:
     manifest = bundle.manifest
-    for name in manifest.kernels:
-        load_if_shipped(name)
-    if absent := [name for name in manifest.kernels if not load_plugin().is_loaded(name)]:
+    if absent := [name for name in manifest.kernels if not _is_at_hand(bundle, name)]:
+        if absent[0] in listed_kernels(bundle):
+            raise KernelError(
+                f"{bundle.path} holds the native code of {', '.join(absent)}, which loads only if "
+                "you say so; if you trust it, give --trust-kernels, or trust_kernels=True"
+            )
         raise KernelError(
             f"{bundle.path} calls a kernel that is not loaded: {', '.join(absent)}; name it with "
             f"--byok-library LIBRARY --byok-function FUNCTION --byok-name {absent[0]}, or call "

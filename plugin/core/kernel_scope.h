@@ -1,0 +1,22 @@
+// Kernels that serve only the engines that a thread loads while their scope is open.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "plugin/core/kernel_library.h"
+
+namespace trtmc {
+
+void open_scope();
+void close_scope() noexcept;
+
+// In the innermost scope. Binding the same function again is fine; another one throws.
+void bind_in_scope(const KernelFunction& function, const std::string& kernel_name);
+
+// The function that an engine which is loaded now keeps as its own: that of the innermost scope
+// with the name, or else, unless the name is bound for the process, that of TRTMC_KERNELS.
+std::optional<KernelFunction> own_function(const std::string& kernel_name,
+                                           const std::string& engine_id);
+
+}  // namespace trtmc

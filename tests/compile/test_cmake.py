@@ -1,0 +1,56 @@
+"""The CMake example, with an exported folder as its package. tests/workspace tries the wheel."""
+
+import os
+import shutil
+import subprocess
+import sys
+
+import numpy as np
+
+import trtmc
+from tests.support import manual
+from tests.support.engines import need_builder, need_gpu
+from tests.support.files import IDENTITY, ROOT, command
+from tests.support.onnx_models import write_model
+from trtmc.packaged import find_installed
+
+
+def program(name, folder):
+    return find_installed(f"{folder}/{name}") or shutil.which(name)
+
+
+def test_the_version_is_the_packages():
+    text = (ROOT / "trtmc/lib/cmake/trtmc/trtmcConfigVersion.cmake").read_text()
+    assert f"set(PACKAGE_VERSION {trtmc.__version__})" in text
+    assert os.path.isfile(f"{trtmc.cmake_prefix_path}/lib/cmake/trtmc/trtmcConfig.cmake")
+
+
+def test_it_builds_installs_and_passes_its_tests(tmp_path):
+    need_builder()
+    model = write_model(tmp_path / "m.onnx", "m (float[9] x) => (float[9] y) { y = mine.same(x) }")
+    kernels = [trtmc.load_kernel(IDENTITY, name="same")]
+    options = {"kernels": kernels, "embed_kernels": True, "optimization_level": 0}
+    trtmc.build(trtmc.BuildRequest(model, tmp_path / "bundle", **options))
+    folder = trtmc.export(tmp_path / "bundle", tmp_path / "exported folder")
+    path = os.pathsep.join(map(os.path.abspath, sys.path))
+    variables = os.environ | manual.with_command(tmp_path) | {"PYTHONPATH": path}
+
+    def run(*words):
+        result = subprocess.run(words, cwd=tmp_path, env=variables, capture_output=True, text=True)
+        assert result.returncode == 0, result.stdout + result.stderr
+        return result.stdout
+
+    cmake, ctest = (program(name, "cmake/data/bin") for name in ("cmake", "ctest"))
+    settings = [f"-DCMAKE_PREFIX_PATH={folder}", f"-DCMAKE_MAKE_PROGRAM={program('ninja', 'bin')}"]
+    run(cmake, "-S", ROOT / "examples/cmake", "-B", "build", "-GNinja", *settings)
+    run(cmake, "--build", "build")
+    assert "100% tests passed" in run(ctest, "--test-dir", "build", "--no-tests=error")
+    run(cmake, "--install", "build", "--prefix", "installed")
+    assert run("installed/bin/load_folder", folder, folder).count("are loaded") == 2
+
+    need_gpu()
+    np.savez(tmp_path / "in.npz", x=np.arange(9, dtype=np.float32))
+    flags = ["--byok-library", "installed/lib/identity_copy_kernel.so", "--byok-function", "run"]
+    flags += ["--byok-name", "same", "--inputs", "in.npz", "--outputs", "out.npz"]
+    command("run", "bundle", "--runtime-root", "installed/lib", *flags, cwd=tmp_path)
+    assert np.load(tmp_path / "out.npz")["y"].tolist() == list(range(9))

@@ -1,0 +1,1 @@
+"""Bundles that hold their kernels, and folders that run without Python."""

@@ -1,0 +1,206 @@
+"""From a module to an ONNX model, and on to a bundle."""
+
+import dataclasses
+import re
+import shlex
+import tempfile
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from trtmc.build_request import BuildRequest
+from trtmc.compile.kernel_library import read_library
+from trtmc.compile.module import is_private, portable_library
+from trtmc.errors import GraphError
+from trtmc.extras import require
+from trtmc.files import PathLike, atomic_write, check_writable
+from trtmc.kernel import Kernel
+from trtmc.onnx_models.shape_ranges import parse_shapes
+from trtmc.progress import say, stage
+from trtmc.signature.parser import parse_signature
+from trtmc.torch.translation import DOMAIN, Translation
+
+Shapes = dict[str, tuple[int, ...]]
+
+_OPSET = 18  # the oldest that torch writes without converting
+_LARGE_BYTES = 1 << 30  # an ONNX file has at most 2 GiB
+
+
+@dataclass(frozen=True)
+class OnnxModel:
+    """What a build needs besides the file. The shapes are those of the dynamic inputs."""
+
+    path: Path
+    kernels: tuple[Kernel, ...]
+    min_shapes: Shapes
+    opt_shapes: Shapes
+    max_shapes: Shapes
+
+    @property
+    def build_arguments(self) -> list[str]:
+        """For `trtmc build`, which can run in a Python that has no torch."""
+        words = [str(self.path)]
+        for which in ("min", "opt", "max") if self.opt_shapes else ():
+            shapes = getattr(self, f"{which}_shapes").items()
+            words += [f"--{which}-shapes", ",".join(_spelled(*each) for each in shapes)]
+        for each in self.kernels:
+            words += ["--byok-library", str(each.library), "--byok-function", each.function]
+            words += [f"--byok-name={each.name}"]
+            carried = read_library(each.library).signatures[each.function]
+            if carried is None or parse_signature(carried).text != each.signature:
+                words += ["--signature", f"{each.library}:{each.function}", each.signature]
+        return words
+
+
+def _spelled(name: str, shape: Sequence[int]) -> str:
+    quoted = name if re.fullmatch(r"\w+", name) else f"'{name}'"
+    return f"{quoted}:{'x'.join(map(str, shape))}"
+
+
+def _range(size: Any, ranges: Mapping[Any, Any], what: str) -> tuple[int, int, int]:
+    if isinstance(size, int):
+        return size, size, size
+    expr, symbols = size.node.expr, size.node.expr.free_symbols
+    if not all(each in ranges and ranges[each].upper < 2**31 for each in symbols):
+        raise ValueError(f"{what} has no greatest size; give it one, as in Dim('n', max=512)")
+    # torch traces only sizes from 2 up, so an engine for 1 takes the user's word.
+    least = int(expr.subs({each: max(ranges[each].lower, 1) for each in symbols}))
+    return least, size.node.hint, int(expr.subs({each: ranges[each].upper for each in symbols}))
+
+
+def _shape_ranges(program: Any) -> list[Shapes]:
+    found: list[Shapes] = [{}, {}, {}]
+    for node in program.graph.find_nodes(op="placeholder"):
+        value = node.meta.get("val")
+        if node.name not in program.graph_signature.user_inputs:
+            continue
+        if isinstance(value, torch.SymInt):
+            raise ValueError(
+                f"the input {node.name!r} is a dynamic int; give it as a tensor's size"
+            )
+        if isinstance(value, torch.Tensor) and not all(isinstance(s, int) for s in value.shape):
+            sizes = [
+                _range(size, program.range_constraints, f"axis {axis} of {node.name!r}")
+                for axis, size in enumerate(value.shape)
+            ]
+            for shapes, shape in zip(found, zip(*sizes, strict=True), strict=True):
+                shapes[node.name] = shape
+    return found
+
+
+def _output_names(program: Any, given: Sequence[str] | None) -> list[str]:
+    count = sum(isinstance(each, str) for each in program.graph_signature.user_outputs)
+    if given is None:
+        return ["output"] if count == 1 else [f"output_{i}" for i in range(count)]
+    taken = set(program.graph_signature.user_inputs)
+    if isinstance(given, str) or len(given) != count or len(set(given) - taken) != count:
+        raise ValueError(f"output_names needs {count} different names that no input has")
+    return list(given)
+
+
+def _check_no_state(program: Any) -> None:
+    signature = program.run_decompositions({}).graph_signature
+    if changed := signature.buffers_to_mutate:
+        raise GraphError(
+            f"the module changes its buffer {min(changed.values())!r}, and an engine keeps no "
+            "state; make that tensor an input and an output"
+        )
+    for value, name in signature.user_inputs_to_mutate.items():
+        if value not in signature.user_outputs:
+            raise GraphError(f"the module changes its input {name!r}; return that tensor too")
+
+
+def _save(exported: Any, path: Path) -> None:
+    """Large weights go to a second file."""
+    size = sum(each.const_value.nbytes for each in exported.model.graph.initializers.values())
+    with tempfile.TemporaryDirectory(prefix=".trtmc-", dir=path.parent) as folder:
+        exported.save(Path(folder, path.name), external_data=size > _LARGE_BYTES)
+        for each in sorted(Path(folder).iterdir(), reverse=True):  # the model last
+            each.replace(path.with_name(each.name))
+
+
+def _export(
+    module: Any,
+    args: Any,
+    path: Path,
+    kwargs: Mapping[str, Any] | None,
+    dynamic_shapes: Any,
+    output_names: Sequence[str] | None,
+) -> OnnxModel:
+    if not isinstance(module, torch.nn.Module):
+        raise TypeError(f"the module must be a torch.nn.Module, not {type(module).__name__}")
+    require("onnxscript", extra="torch")
+    args = (args,) if isinstance(args, torch.Tensor) else tuple(args)
+    with stage(f"Exporting {type(module).__name__}"), torch.no_grad():
+        with Translation() as translation:
+            program = torch.export.export(module, args, kwargs, dynamic_shapes=dynamic_shapes)
+        ranges, names = _shape_ranges(program), _output_names(program, output_names)
+        _check_no_state(program)
+        exported = torch.onnx.export(
+            program, dynamo=True, opset_version=_OPSET, output_names=names, verbose=False
+        )
+        _save(exported, path)
+    used = {node.op_type for node in exported.model.graph.all_nodes() if node.domain == DOMAIN}
+    kernels = tuple(each for name, each in translation.kernels.items() if name in used)
+    return OnnxModel(path, kernels, *ranges)
+
+
+def _lasting(kernel: Kernel, model: Path) -> Kernel:
+    if not is_private(kernel.library):
+        return kernel
+    path = model.with_suffix(f".{kernel.name}.so")
+    with atomic_write(path, 0o777) as file:
+        file.write(portable_library(kernel.library).read_bytes())
+    return dataclasses.replace(kernel, library=path)
+
+
+def export_onnx(
+    module: Any,
+    args: Any,
+    path: PathLike,
+    *,
+    kwargs: Mapping[str, Any] | None = None,
+    dynamic_shapes: Any = None,
+    output_names: Sequence[str] | None = None,
+) -> OnnxModel:
+    """The first half of `build`. It needs neither TensorRT nor a GPU.
+
+    A kernel that was compiled in this process gets a library beside the model.
+    """
+    check_writable(path)
+    if Path(path).suffix != ".onnx":
+        raise ValueError(f"{path} must end in .onnx")
+    model = _export(module, args, Path(path).absolute(), kwargs, dynamic_shapes, output_names)
+    kernels = tuple(_lasting(each, model.path) for each in model.kernels)
+    model = dataclasses.replace(model, kernels=kernels)
+    say(f"To build it: trtmc build -o model.bundle {shlex.join(model.build_arguments)}")
+    return model
+
+
+def build(
+    module: Any,
+    args: Any,
+    path: PathLike,
+    *,
+    kwargs: Mapping[str, Any] | None = None,
+    dynamic_shapes: Any = None,
+    output_names: Sequence[str] | None = None,
+    **options: Any,
+) -> None:
+    """Writes a bundle. `dynamic_shapes` is torch.export's, and `options` are BuildRequest's."""
+    from trtmc.builder import build as build_bundle
+
+    check_writable(path)
+    with tempfile.TemporaryDirectory(prefix="trtmc-") as folder:
+        request = BuildRequest(Path(folder, "model.onnx"), path, **options)
+        model = _export(module, args, Path(request.model_dir), kwargs, dynamic_shapes, output_names)
+        own: dict[str, Any] = {
+            name: getattr(model, name) | parse_shapes(getattr(request, name))
+            for name in ("min_shapes", "opt_shapes", "max_shapes")
+        }
+        build_bundle(
+            dataclasses.replace(request, kernels=[*model.kernels, *request.kernels], **own)
+        )
