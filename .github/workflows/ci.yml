@@ -33,4 +33,4 @@ jobs:
     timeout-minutes: 90
     steps:
       - uses: actions/checkout@v4
-      - run: ./bazelw test --config=gpu //tests:byok_gpu //tests:compile_test //tests:networks_test
+      - run: ./bazelw test --config=gpu //tests:byok_gpu //tests:compile_test //tests:networks_test //tests:torch_test

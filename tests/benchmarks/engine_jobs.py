@@ -10,6 +10,8 @@ import time
 
 from trtmc import builder
 
+_BYTES_A_BUILD = 9 << 30  # it takes 6 GiB, and the other parts are building too
+
 
 def _build(request, index):
     start = time.monotonic()
@@ -21,13 +23,22 @@ def _build(request, index):
     return dataclasses.replace(model, networks=None), facts, bytes(plan)
 
 
+def _build_apart(request, index):
+    """Its process ends with it, and so frees the builder's memory."""
+    spawn = multiprocessing.get_context("spawn")
+    with concurrent.futures.ProcessPoolExecutor(1, spawn) as process:
+        return process.submit(_build, request, index).result()
+
+
 def build_bundles(bundles, reuse):
     """Each is the request for its prompt engine, and that for its step engine and its path."""
     bundles = [pair for pair in bundles if not (reuse and os.path.exists(pair[1].output_path))]
     jobs = dict.fromkeys((request, i) for pair in bundles for i, request in enumerate(pair))
-    spawn, cores = multiprocessing.get_context("spawn"), len(os.sched_getaffinity(0))
-    with concurrent.futures.ProcessPoolExecutor(min(len(jobs) or 1, cores), spawn) as pool:
-        futures = {job: pool.submit(_build, *job) for job in jobs}
+    room = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // _BYTES_A_BUILD
+    with concurrent.futures.ThreadPoolExecutor(
+        min(len(os.sched_getaffinity(0)), room) or 1
+    ) as pool:
+        futures = {job: pool.submit(_build_apart, *job) for job in jobs}
         for pair in bundles:
             built = [futures[request, i].result() for i, request in enumerate(pair)]
             builder.write_model(pair[1], built[1][0], [each[1:] for each in built])

@@ -21,6 +21,10 @@ from trtmc.timing import spread
 BATCHES, SIDES, ROUNDS = (1, 8), ("TensorRT", "trtmc"), 11
 
 
+def _times_prefill(settings, batch):
+    return batch == 1 and not settings.steps_only
+
+
 def _requests(settings, folder, model, batch, side):
     step = trtmc.BuildRequest(
         *(folder, settings.folder / f"{model}-{batch}-{side}.bundle"),
@@ -31,9 +35,11 @@ def _requests(settings, folder, model, batch, side):
         optimization_level=settings.optimization_level,
         optimize=side == "trtmc",
     )
-    # At batch 8 only the steps are timed, so one quick engine fills the cache for both sides.
+    # Where only the steps are timed, one quick engine fills the cache for both sides.
     quick = {"output_path": settings.folder / f"{model}-prompt", "optimization_level": 0}
-    return step if batch == 1 else dataclasses.replace(step, optimize=False, **quick), step
+    if _times_prefill(settings, batch):
+        return step, step
+    return dataclasses.replace(step, optimize=False, **quick), step
 
 
 def _weight_bytes(folder, layers):
@@ -55,7 +61,7 @@ def _bytes_per_second():
     return 2e6 * (1 << 29) / times["copy"]["median"]
 
 
-def _measure(decodings, batch):
+def _measure(decodings, batch, with_prefill):
     prompts = np.random.default_rng(0).integers(0, 9999, (batch, PROMPT_TOKENS)).tolist()
     logits = []
     for each in decodings.values():
@@ -73,7 +79,7 @@ def _measure(decodings, batch):
         return {"error": f"the step of {' and '.join(ungraphed)} is no CUDA graph"}
     row = {"tokens_per_second": {side: spread(each[1:]) for side, each in rates.items()}}
     row["ratio"] = statistics.median(rates["trtmc"][1:]) / statistics.median(rates["TensorRT"][1:])
-    if batch == 1:
+    if with_prefill:
         works = [each.prompt_context.execute for each in decodings.values()]
         graphs = dict(zip(SIDES, device.graphed_alike(works), strict=True))
         row["prefill_in_graphs"] = list(graphs.values()) != works
@@ -87,7 +93,7 @@ def _measure(decodings, batch):
 
 def run(settings):
     cut = {model: first_layers(settings, model) for model in MODELS}
-    cases = list(itertools.product(MODELS, BATCHES))
+    cases = list(itertools.product(MODELS, BATCHES[:1] if settings.steps_only else BATCHES))
     pairs = {
         (*c, side): _requests(settings, cut[c[0]][0], *c, side) for side in SIDES for c in cases
     }
@@ -97,7 +103,8 @@ def run(settings):
     settings.wait_for_quiet()
     bandwidth, rows, summary = _bytes_per_second(), [], {}
     for model, batch in cases:
-        row = _measure({side: loaded[model, batch, side] for side in SIDES}, batch)
+        sides = {side: loaded[model, batch, side] for side in SIDES}
+        row = _measure(sides, batch, _times_prefill(settings, batch))
         floor = batch * bandwidth / _weight_bytes(*cut[model])
         rows.append({"model": model, "layers": cut[model][1], "batch": batch, "floor": floor} | row)
         summary |= {

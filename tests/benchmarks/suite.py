@@ -37,8 +37,17 @@ flags.DEFINE_integer("layers", None, "Times only a model's first layers, which b
 flags.DEFINE_integer("optimization_level", None, "TensorRT's. Any but its default is no baseline.")
 flags.DEFINE_string("folder", None, "Keeps the bundles and the logs.")
 flags.DEFINE_bool("reuse", False, "Builds no bundle that --folder has already.")
+flags.DEFINE_bool("steps_only", False, "Times only the models' steps at batch 1: fewer engines.")
 FLAGS = flags.FLAGS
-_SETTINGS = ("torch_python", "gpt2", "smollm2", "layers", "optimization_level", "reuse")
+_SETTINGS = (
+    "torch_python",
+    "gpt2",
+    "smollm2",
+    "layers",
+    "optimization_level",
+    "reuse",
+    "steps_only",
+)
 
 
 def _start(name, folder):

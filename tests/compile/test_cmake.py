@@ -3,7 +3,6 @@
 import os
 import shutil
 import subprocess
-import sys
 
 import numpy as np
 
@@ -32,8 +31,7 @@ def test_it_builds_installs_and_passes_its_tests(tmp_path):
     options = {"kernels": kernels, "embed_kernels": True, "optimization_level": 0}
     trtmc.build(trtmc.BuildRequest(model, tmp_path / "bundle", **options))
     folder = trtmc.export(tmp_path / "bundle", tmp_path / "exported folder")
-    path = os.pathsep.join(map(os.path.abspath, sys.path))
-    variables = os.environ | manual.with_command(tmp_path) | {"PYTHONPATH": path}
+    variables = os.environ | manual.with_command(tmp_path) | {"PYTHONPATH": ""}
 
     def run(*words):
         result = subprocess.run(words, cwd=tmp_path, env=variables, capture_output=True, text=True)

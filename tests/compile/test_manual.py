@@ -11,6 +11,7 @@ from tests.support import gpt2, llama, manual
 from tests.support.compiling import SIX_WAYS
 from tests.support.engines import need_builder
 from tests.support.files import FIXTURES, LAYER_NORM, RESIDUAL_ADD, ROOT
+from trtmc.deploy.kernel_files import read_listing
 from trtmc.plugin import load_plugin
 
 
@@ -56,5 +57,10 @@ def test_the_native_code_in_the_manual_is_the_examples(language, files):
 
 def test_links_between_pages():
     for page in manual.PAGES:
-        for target in re.findall(r"\]\(((?:docs/|\.\./README)?\w*\.md)", page.read_text()):
+        for target in re.findall(r"\]\(((?:docs/|\.\./README)?\w*\.md)", page.read_text("utf-8")):
             assert (page.parent / target).exists(), f"{page.name}: {target}"
+
+
+def test_the_manifest_of_kernels_in_the_manual_is_sound():
+    (block,) = manual.blocks_of(ROOT / "docs/bundles.md")
+    assert read_listing(block.text.encode(), "the manual").kernels[0].name == "layer_norm"

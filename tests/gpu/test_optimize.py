@@ -11,6 +11,7 @@ from tests.support.engines import need_gpu
 from tests.support.files import FIXTURES, LAYER_NORM, command
 from tests.support.models import build, check_logits
 from trtmc import graph
+from trtmc.autotune.networks import problems_of
 from trtmc.bundle import Bundle
 from trtmc.kernels import optimizer
 
@@ -50,6 +51,10 @@ def test_every_swap_that_fits_gives_the_models_logits(family, tmp_path, rng, mon
 
     def transform(network, _):
         distinct.append(len(optimizer.optimize(network)))
+        for (problem,) in problems_of(network, None).values():
+            call = problem.call_at({name: most for name, (_, most) in problem.ranges.items()})
+            for own, values in zip(call.inputs, problem.values(call, None, False), strict=True):
+                assert own.name != "positions" or 40 < values.max() < 80, problem.kernel
 
     bundle = build(tmp_path, graph_transform=transform)
     assert kernels_in(bundle) == EXPECTED[family]

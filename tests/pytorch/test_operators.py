@@ -8,7 +8,7 @@ import torch
 from torch.export import Dim
 
 import trtmc
-from tests.support.files import LAYER_NORM, VARIANTS, kernel
+from tests.support.files import LAYER_NORM, VARIANTS, command, kernel
 from trtmc.errors import GraphError, SignatureError
 
 _numbers = itertools.count()
@@ -160,3 +160,13 @@ def test_what_an_engine_cannot_be(tmp_path):
     with pytest.raises(GraphError, match="changes its buffer 'cache'"):
         trtmc.torch.export_onnx(module, rows, path)
     assert not list(tmp_path.iterdir())
+
+
+def test_a_kernel_of_this_process_gets_a_library_beside_the_model(tmp_path):
+    ptx = b".version 8.0\n.target sm_80\n.address_size 64\n"
+    ptx += b".visible .entry idle(.param .u64 x, .param .u64 y) { ret; }"
+    module = trtmc.compile.from_binary(ptx, signature="x: fp32[N] -> y: fp32[N]", grid=1, block=1)
+    op = trtmc.torch.operator(trtmc.load_kernel(module, name="idle"))
+    model = trtmc.torch.export_onnx(Calls(op), torch.ones(3), tmp_path / "m.onnx")
+    assert str(tmp_path / "m.idle.so") in model.build_arguments
+    assert "compute_80" in command("inspect", tmp_path / "m.idle.so").stdout

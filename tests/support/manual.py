@@ -35,7 +35,8 @@ class Block:
 
 def blocks_of(page):
     return [
-        Block(*each) for each in re.findall(r"^```(\w+)\n(.*?)^```$", page.read_text(), re.M | re.S)
+        Block(*each)
+        for each in re.findall(r"^```(\w+)\n(.*?)^```$", page.read_text("utf-8"), re.M | re.S)
     ]
 
 
@@ -52,7 +53,7 @@ def write_program(blocks, folder):
     steps = []
     for block in blocks:
         if named := re.match(r"(?://|#) (\w+\.\w+)\n", block.text):
-            (folder / named[1]).write_text(block.text)
+            (folder / named[1]).write_text(block.text, "utf-8")
         elif block.language == "sh":
             steps += [["sh", each] for each in block.commands if not each.startswith(_SETUP)]
         elif block.language == "python":
@@ -64,7 +65,9 @@ def write_program(blocks, folder):
 def with_command(folder):
     """An environment in which `trtmc` is this Python's."""
     (folder / "bin").mkdir()
-    (folder / "bin/trtmc").write_text(f'#!/bin/sh\nexec "{sys.executable}" -m trtmc "$@"\n')
+    path = shlex.quote(os.pathsep.join(map(os.path.abspath, sys.path)))
+    script = f'#!/bin/sh\nPYTHONPATH={path} exec "{sys.executable}" -m trtmc "$@"\n'
+    (folder / "bin/trtmc").write_text(script)
     (folder / "bin/trtmc").chmod(0o755)
     return {"PATH": f"{folder}/bin:{os.environ['PATH']}"}
 

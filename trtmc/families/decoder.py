@@ -36,12 +36,14 @@ class Family(Protocol):
 
 
 def _usual_input(capacity: int, name: str, shape: tuple[int, ...], dtype: Any) -> np.ndarray | None:
-    """For trying a kernel: positions that follow each other, well into the cache."""
-    if name != "positions" or len(shape) != 2:
+    """For trying a kernel: positions that follow each other, well into the cache.
+
+    A kernel that takes one for each sequence may take them as a vector.
+    """
+    if name != "positions":
         return None
-    return np.broadcast_to(np.arange(shape[1]) + (capacity - shape[1]) * 3 // 4, shape).astype(
-        dtype
-    )
+    length = min(shape[1], capacity) if len(shape) == 2 else 1
+    return np.resize(np.arange(length) + (capacity - length) * 3 // 4, shape).astype(dtype)
 
 
 class Decoder(Layers):
