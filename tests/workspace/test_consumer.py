@@ -50,4 +50,9 @@ def test_gpu_tests_ask_for_gpu_workers(tmp_path):
     with Workspace(tmp_path) as workspace:
         found = workspace.bazel("query", "attr(exec_properties, 'test.gpu=1', //tests/...)")
     labels = {each for each in found.split() if each.startswith("//")}
-    assert labels == {"//tests:byok_gpu", "//tests:compile_test", "//tests:networks_test"}
+    assert labels == {
+        "//tests:byok_gpu",
+        "//tests:compile_test",
+        "//tests:networks_test",
+        "//tests:torch_test",
+    }
