@@ -23,7 +23,7 @@ def draw_chart(results, path):
         labels[-1] += f"  ({row['ratio']:.2f} times TensorRT's)"
         axes.bar_label(drawn, labels, padding=4)
         axes.set_title(f"{TITLES[row['model']]}, {row['layers']} layers", loc="left")
-        axes.margins(x=0.5)
+        axes.margins(x=0.7)
         axes.invert_yaxis()
         axes.spines[["top", "right"]].set_visible(False)
     axes.set_xlabel(f"Tokens a second at batch 1, fp16. {results['gpu']}, TensorRT {version}.")
