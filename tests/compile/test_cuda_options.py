@@ -56,6 +56,23 @@ def test_includes_defines_further_sources_and_intermediates(tmp_path, compiler):
 
 
 @both
+def test_a_macro_may_have_any_short_name(compiler):
+    text = """
+        #define count 20
+        #define T 2
+        template <int kOf> __global__ void fill(float* y) { y[0] = kOf + T * I + E + count; }
+        template __global__ void fill<1>(float*);
+    """
+    defines = {"K": "100", "I": "3", "E": "1", "All": "0", "Kernel": "0"}
+    options = {"defines": defines, "compiler": compiler, "architectures": [own_architecture()]}
+    options |= {"text": text, "kernel": "fill<K>"}
+    with pytest.raises(SignatureError, match="its parameters are not 'y', N"):
+        from_cuda(**options, **FILL | {"signature": "x: fp32[N] -> y: fp32[N] call(y, N)"})
+    fill = loaded(from_cuda(**options, **FILL))
+    assert_same(fill(np.zeros(1, np.float32)), np.float32([127]))
+
+
+@both
 def test_the_bytes_depend_on_neither_the_threads_nor_the_folder(tmp_path, compiler):
     made = []
     for threads in (1, 3):

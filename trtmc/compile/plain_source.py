@@ -31,6 +31,10 @@ _KINDS = {
     "bool": ("kInteger", "a bool"),
     "float": ("kFloat", "a float or a double"),
 }
+_KEYWORDS = (
+    "class|const|constexpr|double|enum|float|int|long|namespace|noexcept|sizeof|static|"
+    "static_assert|struct|template|using|void"
+)
 _MARK = "trtmc: "
 _LAUNCH = "the launch of the kernel"
 
@@ -78,26 +82,32 @@ def _assertions(index: int, parameter: Parameter, types: Types) -> list[tuple[st
     return found
 
 
+def _prefixed(code: str) -> str:
+    """Our names must not meet a user's macro, such as K; and NVRTC has no push_macro."""
+    names = rf'(//.*|".*")|\b(?!(?:{_KEYWORDS})\b|trtmc_)([A-Za-z]\w*)'
+    return re.sub(names, lambda found: found[1] or f"trtmc_{found[2]}", code)
+
+
 def epilogue(expression: str, planner: Planner, types: Types) -> list[Source]:
     headers = sorted({_TYPES.get(each.name, _BYTES)[1] or "" for each in types.values()} - {""})
     names = ", ".join(each.name for each in planner.parameters)
     count = f"K::count == {len(planner.parameters)}"
-    lines = [f"#include <{each}>" for each in headers]
-    lines += [f"using trtmc_kernel = decltype(&{expression});"]
-    lines += [
+    instance = [
+        *(f"#include <{each}>" for each in headers),
+        f"using trtmc_kernel = decltype(&{expression});",
         "#ifndef __CUDACC_RTC__",
         f"void* trtmc_used() {{ return (void*)&{expression}; }}",
         "#endif",
     ]
-    lines += ["namespace trtmc_checks {", "using K = Kernel<trtmc_kernel>;"]
+    lines = ["namespace trtmc_checks {", "using K = Kernel<trtmc_kernel>;"]
     advice = "list the kernel's parameters in the signature's call(...)"
     lines.append(f'static_assert({count}, "{_MARK}its parameters are not {names}; {advice}");')
     for index, parameter in enumerate(planner.parameters):
         for condition, message in _assertions(index, parameter, types):
             lines.append(f'static_assert(!({count}) || {condition}, "{_MARK}{message}");')
-    checks = Path(__file__).with_name("parameter_checks.cuh").read_bytes()
-    text = "\n".join([*lines, "}"]).encode()
-    return [Source("trtmc's checks", checks), Source(_LAUNCH, text)]
+    checks = Path(__file__).with_name("parameter_checks.cuh").read_text()
+    own = _prefixed("\n".join([checks, *lines, "}"]))
+    return [Source(_LAUNCH, "\n".join([*instance, own]).encode())]
 
 
 def mismatch_in(log: str) -> str | None:
