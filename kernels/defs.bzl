@@ -18,6 +18,15 @@ def plain_kernel(**kwargs):
         **kwargs
     )
 
+def elementwise_search(default_values):
+    """For kernels/parts/elementwise.cuh, on `R` rows of `H`."""
+    return {
+        "VALUES": [1, 2, 4, 8, 16, 32],
+        "THREADS": [128, 256],
+        "default": {"VALUES": default_values},
+        "rule": "VALUES >= 8 or R * H <= 1048576",
+    }
+
 def rewrite(title, pattern, order, function = "run", scalars = {}, transposed = [], widens = False):
     """One way for trtmc.kernels.optimize to use a kernel.
 

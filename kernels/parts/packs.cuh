@@ -41,8 +41,27 @@ __device__ Pack<T, kCount> rounded(Make make) {
   return pack;
 }
 
-// Whether rows of `width` values from each of these can be read in packs of 8.
-template <class... Pointers>
+__device__ __half2 pair_of(__half);
+__device__ __nv_bfloat162 pair_of(__nv_bfloat16);
+
+// Two values at once, and the same as rounding their exact sum.
+template <class T, int kCount>
+__device__ Pack<T, kCount> operator+(Pack<T, kCount> a, const Pack<T, kCount>& b) {
+  if constexpr (kCount == 1) {
+    return {a.values[0] + b.values[0]};
+  } else {
+    using Pair = decltype(pair_of(T()));
+#pragma unroll
+    for (int i = 0; i < kCount / 2; ++i)
+      reinterpret_cast<Pair*>(a.values)[i] += reinterpret_cast<const Pair*>(b.values)[i];
+    return a;
+  }
+}
+
+// Whether rows of `width` values from each of these can be read in packs.
+template <int kCount = 8, class... Pointers>
 __device__ bool packs_fit(int64_t width, Pointers... pointers) {
-  return (unsigned(2 * width) | ... | unsigned(reinterpret_cast<uintptr_t>(pointers))) % 16 == 0;
+  const unsigned bits =
+      (unsigned(2 * width) | ... | unsigned(reinterpret_cast<uintptr_t>(pointers)));
+  return bits % (2 * kCount) == 0;
 }

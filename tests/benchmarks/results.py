@@ -1,5 +1,7 @@
 """Times with their spread."""
 
+import statistics
+
 from trtmc.timing import Stopwatch, spread
 
 
@@ -12,6 +14,19 @@ def spreads(runs, rounds=31, cold=True):
         for name, time in zip(names, stopwatch.sample([runs[n] for n in names]), strict=True):
             samples[name].append(time)
     return {name: spread(each[2:]) for name, each in samples.items()}
+
+
+def mean_spreads(runs, rounds):
+    """Each name has several runs, whose percentiles are averaged."""
+    flat = {(name, i): run for name, own in runs.items() for i, run in enumerate(own)}
+    found = spreads(flat, rounds)
+    return {
+        name: {
+            key: round(statistics.mean(found[name, i][key] for i in range(len(own))), 3)
+            for key in found[name, 0]
+        }
+        for name, own in runs.items()
+    }
 
 
 def ratio_of(times, own="trtmc"):

@@ -7,7 +7,7 @@ import numpy as np
 from kernels.add_norm import reference as add_norm
 from kernels.bias_gelu.reference import bias_gelu
 from kernels.swiglu.reference import swiglu
-from tests.benchmarks.results import ratio_of, spreads
+from tests.benchmarks.results import mean_spreads, ratio_of
 from trtmc import device, kernels
 from trtmc.autotune import Tuner
 from trtmc.graph.verification import relative_errors
@@ -30,6 +30,11 @@ def _values(seed):
     return np.random.default_rng(seed).normal(size=(_DISTINCT_ROWS, WIDTH)).astype(np.float16)
 
 
+def placements(rows):
+    """Where its buffers lie moves a short run by 5%, so each side runs on several sets."""
+    return range(8 if rows < ROWS[-1] else 1)
+
+
 def inputs_of(case, rows):
     _, _, matrices, vectors, _ = CASES[case]
     repeats = -(-rows // _DISTINCT_ROWS), 1
@@ -48,28 +53,35 @@ def check(case, rows, found):
         assert relative_errors(own[-len(wanted) :], wanted).max() < 2**-7, (case, rows)
 
 
+def own_work(kernel, case, rows, **config):
+    """Checked, on new buffers, and in a graph."""
+    inputs = list(map(DeviceArray.from_numpy, inputs_of(case, rows)))
+    out = [DeviceArray.empty((rows, WIDTH), "fp16") for _ in range(1 + ("norm" in case))]
+    work = functools.partial(kernel, *inputs, **CASES[case][1], **config, out=out)
+    work()
+    check(case, rows, [each.numpy() for each in out])
+    graph = device.Graph(lambda stream: work(stream=stream))
+    return lambda stream, _alive=work: graph.launch(stream)
+
+
+def _copy_work(case, rows):
+    """It moves as many bytes as the kernel."""
+    size = (CASES[case][2] + 1 + ("norm" in case)) * rows * WIDTH
+    ends = [DeviceArray.empty((size,), "uint8") for _ in range(2)]
+    return lambda stream: device.copy(ends[0].pointer, ends[1].pointer, size, stream)
+
+
 def measure(peers, with_copy):
-    """`peers` has checked work for each case and number of rows. Ours is tuned, and in a graph."""
+    """For each case and number of rows, `peers` has checked work for each placement."""
     rows_found = []
     with Tuner() as tuner:
         for (case, rows), peer in peers.items():
-            name, scalars, matrices, _, _ = CASES[case]
+            name, scalars = CASES[case][:2]
             kernel = tuner.tune(kernels.load(name), R=rows, H=WIDTH, **scalars)
-            inputs = list(map(DeviceArray.from_numpy, inputs_of(case, rows)))
-            out = [DeviceArray.empty((rows, WIDTH), "fp16") for _ in range(1 + ("norm" in case))]
-            work = functools.partial(kernel, *inputs, **scalars, out=out)
-            work()
-            check(case, rows, [each.numpy() for each in out])
-            runs = {
-                "trtmc": device.Graph(lambda stream, work=work: work(stream=stream)).launch
-            } | peer
-            if with_copy and rows == ROWS[-1]:  # it moves as many bytes
-                size = (matrices + len(out)) * out[0].nbytes // 2
-                ends = [DeviceArray.empty((size,), "uint8") for _ in range(2)]
-                runs["copy"] = functools.partial(
-                    device.copy, ends[0].pointer, ends[1].pointer, size
-                )
-            times = spreads(runs, rounds=101)
+            runs = {"trtmc": [own_work(kernel, case, rows) for _ in placements(rows)]} | peer
+            if with_copy and rows == ROWS[-1]:
+                runs["copy"] = [_copy_work(case, rows)]
+            times = mean_spreads(runs, rounds=101)
             row = {"kernel": case, "rows": rows, "us": times, "config": tuner.reports[-1].best}
             row["ratio"] = ratio_of({n: t for n, t in times.items() if n != "copy"})
             if "copy" in times:

@@ -21,6 +21,18 @@ def _outputs(net, case, a, b, *rest):
     return [getattr(net, case.removeprefix("add_"))("y", total, *rest, 1e-5), total]
 
 
+def _work(engine, fed, case, rows):
+    context = Context(engine, 0)
+    results = {name: DeviceArray.empty(fed["x0"].shape, "fp16") for name in sorted(engine.outputs)}
+    for name, array in ({n: DeviceArray.from_numpy(v) for n, v in fed.items()} | results).items():
+        context.bind(name, array)
+    context.execute((stream := device.Stream()).handle)
+    stream.synchronize()
+    rowwise.check(case, rows, [each.numpy() for each in results.values()])
+    graph = device.Graph(context.execute)
+    return lambda stream, _alive=context: graph.launch(stream)
+
+
 def _peer(case, rows, level):
     builder, values = trtmc.EngineBuilder(optimization_level=level), rowwise.inputs_of(case, rows)
     fed = {f"x{i}": each for i, each in enumerate(values) if each.ndim == 2}
@@ -28,15 +40,8 @@ def _peer(case, rows, level):
     outputs = _outputs(Layers(builder.network, FLOAT16), case, *inputs, *values[len(fed) :])
     for i, each in enumerate(outputs):
         builder.add_output(f"y{i}", each)
-    context = Context(LoadedEngine(load_tensorrt(), builder.build()), 0)
-    results = {f"y{i}": DeviceArray.empty(values[0].shape, "fp16") for i in range(len(outputs))}
-    for name, array in ({n: DeviceArray.from_numpy(v) for n, v in fed.items()} | results).items():
-        context.bind(name, array)
-    context.execute((stream := device.Stream()).handle)
-    stream.synchronize()
-    rowwise.check(case, rows, [each.numpy() for each in results.values()])
-    graph = device.Graph(context.execute)
-    return {"TensorRT": lambda stream, _alive=context: graph.launch(stream)}
+    engine = LoadedEngine(load_tensorrt(), builder.build())
+    return {"TensorRT": [_work(engine, fed, case, rows) for _ in rowwise.placements(rows)]}
 
 
 def run(settings):

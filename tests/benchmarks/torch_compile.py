@@ -18,13 +18,17 @@ FUNCTIONS = {
 }
 
 
-def _peer(case, rows):
+def _work(compiled, case, rows):
     inputs = [torch.from_numpy(each).cuda() for each in rowwise.inputs_of(case, rows)]
-    work = functools.partial(torch.compile(FUNCTIONS[case], dynamic=False), *inputs)
-    replay, results = graphed(work)
+    replay, results = graphed(functools.partial(compiled, *inputs))
     replay(0)
     rowwise.check(case, rows, [each[-16:].cpu().numpy() for each in results])
-    return {"torch.compile": replay}
+    return replay
+
+
+def _peer(case, rows):
+    compiled = torch.compile(FUNCTIONS[case], dynamic=False)
+    return {"torch.compile": [_work(compiled, case, rows) for _ in rowwise.placements(rows)]}
 
 
 def run(settings):
