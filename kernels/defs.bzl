@@ -27,17 +27,19 @@ def elementwise_search(default_values):
         "rule": "VALUES >= 8 or R * H <= 1048576",
     }
 
-def rewrite(title, pattern, order, function = "run", scalars = {}, transposed = [], widens = False):
+def rewrite(title, pattern, order, function = "run", scalars = {}, transposed = [], widens = False, unless = None):
     """One way for trtmc.kernels.optimize to use a kernel.
 
     Args:
       title: what its table calls it.
       pattern: for trtmc.graph.find. Its names are those of the kernel's arguments.
-      order: the lowest is tried first, so a large region comes before its parts.
+      order: the lowest is tried first, so a large region comes before its parts, and one with a
+        matrix product before those with none.
       function: the library's.
       scalars: further arguments.
       transposed: the inputs that must be constants, and that the kernel takes transposed.
       widens: whether the region includes a cast of its output to fp32.
+      unless: a glob of layers' names. It is not tried on a network that has such a layer.
 
     Returns:
       An entry for `manifest`.
@@ -49,6 +51,7 @@ def rewrite(title, pattern, order, function = "run", scalars = {}, transposed = 
         "scalars": scalars,
         "title": title,
         "transposed": transposed,
+        "unless": unless,
         "widens": widens,
     }
 

@@ -25,6 +25,7 @@ class Rewrite:
     scalars: dict[str, Any]
     transposed: list[str]
     widens: bool
+    unless: str | None
 
 
 def _manifests() -> dict[str, Path]:

@@ -3,13 +3,14 @@
 import dataclasses
 import itertools
 import statistics
+import time
 
 import numpy as np
 
 import trtmc
 from tests.benchmarks.checkpoints import MODELS, NEW_TOKENS, PROMPT_TOKENS, first_layers
 from tests.benchmarks.engine_jobs import build_bundles
-from tests.benchmarks.results import spreads
+from tests.benchmarks.results import ratio_of, spreads
 from trtmc import device
 from trtmc.benchmark import decode_seconds
 from trtmc.bundle import Bundle
@@ -61,6 +62,17 @@ def _bytes_per_second():
     return 2e6 * (1 << 29) / times["copy"]["median"]
 
 
+def _eager_prefill_microseconds(decodings, prompts):
+    """As the runtime runs it: with no graph, and on a new length each time."""
+    times = {side: [] for side in SIDES}
+    for fewer, side in itertools.product(range(31, -1, -1), SIDES):
+        start = time.perf_counter()
+        decodings[side].prefill([each[fewer:] for each in prompts])
+        decodings[side].stream.synchronize()
+        times[side].append(1e6 * (time.perf_counter() - start))
+    return {side: spread(each[1:]) for side, each in times.items()}
+
+
 def _measure(decodings, batch, with_prefill):
     prompts = np.random.default_rng(0).integers(0, 9999, (batch, PROMPT_TOKENS)).tolist()
     logits = []
@@ -84,7 +96,9 @@ def _measure(decodings, batch, with_prefill):
         graphs = dict(zip(SIDES, device.graphed_alike(works), strict=True))
         row["prefill_in_graphs"] = list(graphs.values()) != works
         row["prefill_us"] = times = spreads(graphs, cold=False)
-        row["prefill_ratio"] = times["TensorRT"]["median"] / times["trtmc"]["median"]
+        row["prefill_ratio"] = ratio_of(times)
+        row["eager_prefill_us"] = times = _eager_prefill_microseconds(decodings, prompts)
+        row["eager_prefill_ratio"] = ratio_of(times)
     row["layers_us"] = {
         s: d.step_context.layer_microseconds(d.stream.handle) for s, d in decodings.items()
     }

@@ -39,14 +39,28 @@ def kernels_in(bundle):
     ]
 
 
-@pytest.mark.parametrize("family", FAMILIES)
-def test_every_swap_that_fits_gives_the_models_logits(family, tmp_path, rng, monkeypatch):
+def let_every_swap_gain(microseconds, monkeypatch):
     """Nothing is timed, so it needs no GPU to build, and no swap is left out by chance."""
-    module, options = FAMILIES[family]
-    model = module.write_checkpoint(tmp_path, np.float16, **options)
-    faster = graph.Measurement({"x": ()}, 0, 2, 1)
+    faster = graph.Measurement({"x": ()}, 0, 1 + microseconds, 1)
     monkeypatch.setattr(graph.verification.Trial, "run_over_range", lambda *_: [faster])
     monkeypatch.setattr("trtmc.tensorrt_adapter.TensorRT.require_gpu", lambda _: None)
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_a_small_gain_cuts_no_graph_of_tensorrts(family, tmp_path, monkeypatch, capsys):
+    module, options = FAMILIES[family]
+    module.write_checkpoint(tmp_path, np.float16, **options)
+    let_every_swap_gain(5, monkeypatch)
+    bundle = build(tmp_path, graph_transform=lambda network, _: optimizer.optimize(network))
+    assert kernels_in(bundle) == [{"matvec.logits": 1}, EXPECTED[family][1]]
+    assert capsys.readouterr().err.count("not worth a cut") == 3
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_every_swap_that_fits_gives_the_models_logits(family, tmp_path, rng, monkeypatch):
+    module, options = FAMILIES[family]
+    model = module.write_checkpoint(tmp_path, np.float16, **options)
+    let_every_swap_gain(100, monkeypatch)
     distinct = []
 
     def transform(network, _):
@@ -69,7 +83,9 @@ def test_the_flag_verifies_and_times_each_swap(family, tmp_path, rng):
     model = module.write_checkpoint(tmp_path, np.float16, **options)
     flags = ["--optimize", "--optimization-level", 0, "--max-batch-size", 2]
     shown = command("build", ".", "-o", "bundle", *flags, cwd=tmp_path).stderr
-    rows = [line.split() for line in shown.splitlines() if line.endswith((" kept", " slower"))]
+    rows = [
+        line.split() for line in shown.splitlines() if line.endswith((" kept", " slower", " cut"))
+    ]
     assert len(rows) >= 11 and "not kept" not in shown, shown
     places = sum(next(int(w) for w in row if w.isdecimal()) for row in rows if row[-1] == "kept")
     assert places == sum(each.total() for each in kernels_in(tmp_path / "bundle"))
@@ -86,6 +102,8 @@ def test_a_swap_that_is_slower_or_wrong_is_not_kept():
     assert optimizer._is_faster(result((2, 1), (9, 8)))
     assert not optimizer._is_faster(result((2, 1), (8, 9)))
     assert not optimizer._is_faster(result(failure="it is wrong"))
+    assert optimizer._is_faster(result((2, 1), (30, 8), (99, 98)), cuts=True)
+    assert not optimizer._is_faster(result((30, 1), (9, 8), (99, 9)), cuts=True)
 
 
 def test_bench_on_a_kernel_and_on_an_onnx_model(tmp_path):

@@ -10,6 +10,7 @@ from trtmc import shipped
 from trtmc.autotune import Tuner
 from trtmc.errors import GraphError
 from trtmc.graph import Graph, Match, Proposal, Verification
+from trtmc.kernels.cuts import CUT_MICROSECONDS, Cuts
 from trtmc.progress import say
 from trtmc.shipped import Rewrite
 
@@ -41,17 +42,23 @@ def _proposal(graph: Graph, rewrite: Rewrite, match: Match) -> Proposal | None:
     return Proposal(kernel, inputs, outputs, match.scalars | rewrite.scalars)
 
 
-def _is_faster(result: Verification) -> bool:
-    times = [(each.kernel_us or 0, each.layers_us or 0) for each in result.measurements]
-    return bool(times) and all(own < theirs for own, theirs in times)
+def _is_faster(result: Verification, cuts: bool = False) -> bool:
+    """At every shape, and at the usual one by enough to pay for a cut."""
+    gains = [(each.layers_us or 0) - (each.kernel_us or 0) for each in result.measurements]
+    return bool(gains) and min(gains) > 0 and gains[:2][-1] > cuts * CUT_MICROSECONDS
 
 
-def _apply(graph: Graph, rewrite: Rewrite, tuner: Tuner, level: int | None) -> list[Decision]:
+def _apply(
+    graph: Graph, network: Any, rewrite: Rewrite, tuner: Tuner, level: int | None
+) -> list[Decision]:
+    if rewrite.unless and graph.layers(rewrite.unless):
+        return []
     try:
         matches = graph.find(rewrite.pattern, shared=True)
     except GraphError:
         return []
-    proposals = [own for each in matches if (own := _proposal(graph, rewrite, each))]
+    fitting = [(each, own) for each in matches if (own := _proposal(graph, rewrite, each))]
+    proposals = [own for _, own in fitting]
     try:
         results = graph.measure(
             proposals, tolerance=_TOLERANCE, tuner=tuner, optimization_level=level
@@ -59,11 +66,22 @@ def _apply(graph: Graph, rewrite: Rewrite, tuner: Tuner, level: int | None) -> l
     except GraphError as error:
         say(f"{rewrite.title} is not tried: {error}")
         return []
-    for proposal, result in zip(proposals, results, strict=True):
-        if result and _is_faster(result):
+    tried = [(*pair, result) for pair, result in zip(fitting, results, strict=True) if result]
+    cuts = Cuts(network)
+    cutting = {id(r) for m, _, r in tried if cuts.is_cut_by(list(m.inputs.values()), m.outputs)}
+    decisions = {
+        id(r): Decision(rewrite.title, r, _is_faster(r, id(r) in cutting)) for _, _, r in tried
+    }
+    for _, proposal, result in tried:
+        if decisions[id(result)].kept:
             graph.replace(**vars(proposal), shared=True)
-    distinct = {id(each): each for each in results if each}
-    return [Decision(rewrite.title, each, _is_faster(each)) for each in distinct.values()]
+    return list(decisions.values())
+
+
+def _verdict(decision: Decision) -> str:
+    if decision.kept:
+        return "kept"
+    return "not worth a cut" if _is_faster(decision.verification) else "slower"
 
 
 def table_of(decisions: Sequence[Decision]) -> Iterator[str]:
@@ -73,7 +91,7 @@ def table_of(decisions: Sequence[Decision]) -> Iterator[str]:
         for own in each.verification.measurements:
             shape = str(list(next(iter(own.shapes.values()))))
             times = f"{own.layers_us:.1f} us", f"{own.kernel_us:.1f} us"
-            rows.append((*lead, shape, *times, ("kept" if each.kept else "slower") * bool(lead[0])))
+            rows.append((*lead, shape, *times, _verdict(each) * bool(lead[0])))
             lead = "", ""
         if each.verification.failure:
             rows.append((*lead, "", "", "", f"not kept: {each.verification.failure}"))
@@ -89,7 +107,9 @@ def optimize(
     graph = Graph(network)
     with tuner or Tuner() as own:
         decisions = [
-            d for r in shipped.rewrites() for d in _apply(graph, r, own, optimization_level)
+            d
+            for r in shipped.rewrites()
+            for d in _apply(graph, network, r, own, optimization_level)
         ]
         own.apply(network)
     for line in table_of(decisions) if decisions else ["No kernel fits; they take fp16 and bf16"]:
