@@ -13,6 +13,12 @@ struct Pools {
   ObjectPool<ListObject, kMaxLists> lists;
 };
 
+// A thread's first call fills them, whichever layer makes it.
+[[gnu::noinline]] Pools& new_thread_pools() {
+  thread_local Pools pools;
+  return pools;
+}
+
 TVMFFIAny integer(int64_t value) {
   TVMFFIAny any{};
   any.type_index = kTVMFFIInt;
@@ -31,8 +37,9 @@ TVMFFIAny pointer(int32_t type_index, const void* value) {
 
 CallFrame::CallFrame(const Config& config, const Invocation& invocation, DLDevice device)
     : invocation_(invocation), free_workspace_(static_cast<char*>(invocation.workspace)) {
-  thread_local Pools thread_pools;
-  Pools& pools = thread_pools;  // filled by a thread's first call, whichever layer makes it
+  // A plain pointer takes one look-up of the thread's storage, and an object with its guard two.
+  thread_local Pools* known = nullptr;
+  Pools& pools = *(known ? known : known = &new_thread_pools());
   int objects = 0, lists = 0;
   for (size_t i = 0; i < config.arguments.size(); ++i) {
     const Argument& argument = config.arguments[i];
@@ -61,15 +68,16 @@ CallFrame::CallFrame(const Config& config, const Invocation& invocation, DLDevic
   }
 }
 
-Tensor CallFrame::view(const Argument& argument) {
+inline const Tensor& CallFrame::view(const Argument& argument) {
+  if (argument.kind == Kind::kWorkspace) return reshaped(argument, nullptr);
+  const Tensor& host =
+      (argument.kind == Kind::kInput ? invocation_.inputs : invocation_.outputs)[argument.index];
+  return argument.dtype || argument.dims ? reshaped(argument, &host) : host;
+}
+
+const Tensor& CallFrame::reshaped(const Argument& argument, const Tensor* host) {
   const bool is_input = argument.kind == Kind::kInput;
-  const Tensor* host = nullptr;
-  Tensor tensor{};
-  if (argument.kind != Kind::kWorkspace) {
-    host = &(is_input ? invocation_.inputs : invocation_.outputs)[argument.index];
-    if (!argument.dtype && !argument.dims) return *host;
-    tensor = *host;
-  }
+  Tensor& tensor = reshaped_ = host ? *host : Tensor{};
   if (argument.dtype) tensor.dtype = *argument.dtype;
   if (argument.dims) {
     tensor.shape.rank = 0;

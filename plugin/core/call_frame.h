@@ -34,11 +34,14 @@ class CallFrame {
     int64_t strides[kMaxRank];
   };
 
-  Tensor view(const Argument& argument);
+  // Each lasts until the next call.
+  const Tensor& view(const Argument& argument);
+  const Tensor& reshaped(const Argument& argument, const Tensor* host);
 
   const Invocation& invocation_;
   char* free_workspace_;
   // Left uninitialized: a call touches only the entries that it uses.
+  Tensor reshaped_;
   TVMFFIAny arguments_[kMaxArguments];
   StackTensor tensors_[kMaxArguments];
 };

@@ -12,7 +12,6 @@ DispatchTable DispatchTable::parse(const Json& json, int num_inputs, int num_con
     table.names_.push_back(size["name"].string());
     table.sizes_.push_back(ShapeExpr::parse(size["value"], num_inputs));
   }
-  table.rows_.clear();
   for (const Json& item : json["rows"].items(kMaxRows)) {
     item.allow_keys({"ranges", "when", "config"});
     Row& row = table.rows_.emplace_back();
@@ -31,7 +30,7 @@ DispatchTable DispatchTable::parse(const Json& json, int num_inputs, int num_con
   return table;
 }
 
-int DispatchTable::choose(const Tensor* inputs) const {
+int DispatchTable::search(const Tensor* inputs) const {
   int64_t sizes[kMaxSizes];
   for (size_t i = 0; i < sizes_.size(); ++i) sizes[i] = sizes_[i].value(inputs);
   for (const Row& row : rows_) {

@@ -24,17 +24,21 @@ struct Allocation {
 }  // namespace
 
 CallEnvironment::CallEnvironment(DLDevice device, void* stream, char* arena, int64_t arena_bytes)
-    : device_(device), arena_(arena), arena_bytes_(arena_bytes), outer_(current) {
+    : device_(device),
+      arena_(arena),
+      arena_bytes_(arena_bytes),
+      current_(current),
+      outer_(current_) {
   if (arena_bytes > 0 && arena == nullptr) fail("the host gave it no workspace");
   if (TVMFFIEnvSetStream(device.device_type, device.device_id, stream, &outer_stream_) != 0) {
     fail("cannot set TVM-FFI's stream for device ", device.device_id);
   }
   TVMFFIEnvSetDLPackManagedTensorAllocator(allocate, 0, &outer_allocator_);
-  current = this;
+  current_ = this;
 }
 
 CallEnvironment::~CallEnvironment() {
-  current = outer_;
+  current_ = outer_;
   TVMFFIEnvSetDLPackManagedTensorAllocator(outer_allocator_, 0, nullptr);
   TVMFFIEnvSetStream(device_.device_type, device_.device_id, outer_stream_, nullptr);
 }

@@ -26,6 +26,7 @@ class CallEnvironment {
   int64_t used_bytes_ = 0;
   void* outer_stream_ = nullptr;
   DLPackManagedTensorAllocator outer_allocator_ = nullptr;
+  CallEnvironment*& current_;  // the thread's, looked up once
   CallEnvironment* outer_;
 };
 

@@ -1,6 +1,5 @@
 #include "plugin/core/layer.h"
 
-#include <algorithm>
 #include <memory>
 
 #include "plugin/core/device.h"
@@ -21,15 +20,19 @@ namespace {
        std::string_view(error->message.data, error->message.size));
 }
 
-bool is_empty(const Tensor& tensor) {
-  const int64_t* end = tensor.shape.dims + tensor.shape.rank;
-  return std::find(tensor.shape.dims, end, 0) != end;
+inline bool is_empty(const Tensor& tensor) {
+  bool empty = false;
+  for (int axis = 0; axis < tensor.shape.rank; ++axis) empty |= tensor.shape.dims[axis] == 0;
+  return empty;
 }
 
-void check_type(const char* role, int index, DLDataType found, DLDataType declared) {
-  if (!same_type(found, declared)) {
-    fail(role, index, " is ", type_name(found), ", but it is declared ", type_name(declared));
-  }
+[[noreturn, gnu::cold, gnu::noinline]] void refuse_type(const char* role, int index,
+                                                        DLDataType found, DLDataType declared) {
+  fail(role, index, " is ", type_name(found), ", but it is declared ", type_name(declared));
+}
+
+inline void check_type(const char* role, int index, DLDataType found, DLDataType declared) {
+  if (!same_type(found, declared)) refuse_type(role, index, found, declared);
 }
 
 auto slots_for(const std::string& kernel_name, const Contract& contract, Phase phase) {
@@ -149,7 +152,9 @@ void Layer::run(const Invocation& invocation, Phase phase) const {
                                     config.arena_bytes.size(invocation.inputs, "the workspace"));
   // There is nothing to write, and CUDA refuses the empty grid that most kernels would launch.
   const size_t num_outputs = contract_->outputs.size();
-  if (std::all_of(invocation.outputs, invocation.outputs + num_outputs, is_empty)) return;
+  bool writes = false;
+  for (size_t i = 0; i < num_outputs; ++i) writes |= !is_empty(invocation.outputs[i]);
+  if (!writes) return;
 
   for (size_t i = 0; i < num_outputs; ++i) {
     const std::optional<int> updates = contract_->outputs[i].updates;

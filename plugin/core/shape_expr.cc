@@ -103,12 +103,10 @@ ShapeExpr ShapeExpr::parse(const Json& json, int num_inputs) {
   json["op"].reject("is '", name, "'; use add, sub, mul, floor_div, ceil_div, mod, min or max");
 }
 
-int64_t ShapeExpr::value(const Tensor* inputs) const { return fold(Exact{inputs}); }
+int64_t ShapeExpr::computed(const Tensor* inputs) const { return fold(Exact{inputs}); }
 
-int64_t ShapeExpr::size(const Tensor* inputs, std::string_view what) const {
-  const int64_t result = value(inputs);
-  if (result < 0) fail(what, " comes to ", result, " for these inputs, and cannot be negative");
-  return result;
+void ShapeExpr::refuse_size(std::string_view what, int64_t size) {
+  fail(what, " comes to ", size, " for these inputs, and cannot be negative");
 }
 
 int64_t ShapeExpr::upper_bound(const Shape* least, const Shape* most) const {

@@ -39,13 +39,26 @@ struct ShapeExpr {
   }
 
   // These throw on overflow and on division by zero, and allocate only then.
-  int64_t value(const Tensor* inputs) const;
-  int64_t size(const Tensor* inputs, std::string_view what) const;  // a negative one throws too
+  int64_t value(const Tensor* inputs) const {
+    if (op == Op::kConstant) return constant;
+    if (op == Op::kDimension && axis < inputs[input].shape.rank)
+      return inputs[input].shape.dims[axis];
+    return computed(inputs);
+  }
+  int64_t size(const Tensor* inputs, std::string_view what) const {  // a negative one throws too
+    const int64_t result = value(inputs);
+    if (result < 0) refuse_size(what, result);
+    return result;
+  }
 
   // No value is greater while every dimension lies between those of `least` and `most`.
   int64_t upper_bound(const Shape* least, const Shape* most) const;
 
   bool can_be_negative() const;
+
+ private:
+  int64_t computed(const Tensor* inputs) const;
+  [[noreturn]] static void refuse_size(std::string_view what, int64_t size);
 };
 
 // Throws unless `axis` is one of an input's `rank` axes.

@@ -4,6 +4,7 @@
 #include <dlpack/dlpack.h>
 
 #include <cstdint>
+#include <cstring>
 #include <string>
 #include <string_view>
 
@@ -24,9 +25,7 @@ struct Tensor {
   void* data;
 };
 
-inline bool same_type(DLDataType a, DLDataType b) {
-  return a.code == b.code && a.bits == b.bits && a.lanes == b.lanes;
-}
+inline bool same_type(DLDataType a, DLDataType b) { return std::memcmp(&a, &b, sizeof a) == 0; }
 
 DLDataType parse_type(std::string_view name);
 std::string type_name(DLDataType dtype);

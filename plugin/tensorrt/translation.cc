@@ -14,13 +14,6 @@ constexpr abi::PluginField kFields[] = {
     {"shape_spec", nullptr, abi::PluginFieldType::kCHAR, 0},
 };
 
-// In the order of abi::DataType.
-constexpr DLDataType kTypes[] = {
-    {kDLFloat, 32, 1}, {kDLFloat, 16, 1}, {kDLInt, 8, 1},           {kDLInt, 32, 1},
-    {kDLBool, 8, 1},   {kDLUInt, 8, 1},   {kDLFloat8_e4m3fn, 8, 1}, {kDLBfloat, 16, 1},
-    {kDLInt, 64, 1},   {kDLInt, 4, 1},    {kDLFloat4_e2m1fn, 4, 1},
-};
-
 // Some hosts count a final NUL in the length, and some do not.
 std::optional<std::string> field_text(const abi::PluginFieldCollection* fields, const char* name) {
   for (int i = 0; fields != nullptr && i < fields->nbFields; ++i) {
@@ -54,11 +47,6 @@ std::shared_ptr<const Layer> layer_from_fields(Phase phase,
   return make_layer(
       phase, name.value_or(""), spec.value_or(""),
       name && spec ? "" : "the plugin needs the CHAR fields kernel_name and shape_spec");
-}
-
-DLDataType to_dlpack(abi::DataType type) {
-  const auto index = static_cast<size_t>(type);
-  return index < std::size(kTypes) ? kTypes[index] : DLDataType{};
 }
 
 abi::DataType output_type(const Layer& layer, int index, const abi::DataType* inputs, int count) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <iterator>
 #include <limits>
 #include <memory>
 #include <vector>
@@ -30,17 +31,26 @@ inline constexpr char kSpareNamespace[] = "trtmc.spare";
 abi::v2::Creator* const* creators_v2();
 abi::v3::Creator* const* creators_v3();
 
+// In the order of abi::DataType.
+inline constexpr DLDataType kTypes[] = {
+    {kDLFloat, 32, 1}, {kDLFloat, 16, 1}, {kDLInt, 8, 1},           {kDLInt, 32, 1},
+    {kDLBool, 8, 1},   {kDLUInt, 8, 1},   {kDLFloat8_e4m3fn, 8, 1}, {kDLBfloat, 16, 1},
+    {kDLInt, 64, 1},   {kDLInt, 4, 1},    {kDLFloat4_e2m1fn, 4, 1},
+};
+
 // A type that trtmc does not know has no bits, and so equals no declared type.
-DLDataType to_dlpack(abi::DataType type);
+inline DLDataType to_dlpack(abi::DataType type) {
+  const auto index = static_cast<size_t>(type);
+  return index < std::size(kTypes) ? kTypes[index] : DLDataType{};
+}
 
 abi::DataType output_type(const Layer& layer, int index, const abi::DataType* inputs, int count);
 
+// In place, since a copy of what was just written in pieces stalls the processor.
 template <class Extent>
-Shape to_shape(const abi::Dims<Extent>& dims) {
-  Shape shape;
+void read_shape(const abi::Dims<Extent>& dims, Shape& shape) {
   shape.rank = std::clamp(dims.nbDims, 0, kMaxRank);
-  std::copy_n(dims.d, shape.rank, shape.dims);
-  return shape;
+  for (int axis = 0; axis < kMaxRank; ++axis) shape.dims[axis] = dims.d[axis];
 }
 
 template <class Extent>
@@ -54,8 +64,8 @@ template <class DynamicDesc>
 int64_t workspace_bound(const Layer& layer, const DynamicDesc* inputs) {
   Shape least[kMaxTensors], most[kMaxTensors];
   for (int i = 0; i < layer.contract().num_inputs; ++i) {
-    least[i] = to_shape(inputs[i].min);
-    most[i] = to_shape(inputs[i].max);
+    read_shape(inputs[i].min, least[i]);
+    read_shape(inputs[i].max, most[i]);
   }
   return layer.contract().workspace_bound(least, most);
 }
@@ -125,13 +135,15 @@ int32_t enqueue_layer(const Layer& layer, Phase phase, TensorCounts counts, cons
   return !guard(layer.kernel_name(), [&] {
     layer.check_wiring(counts.inputs, counts.outputs);
     Tensor input_tensors[kMaxTensors], output_tensors[kMaxTensors];
-    for (int i = 0; i < counts.inputs; ++i) {
-      input_tensors[i] = {to_shape(in[i].dims), to_dlpack(in[i].type),
-                          const_cast<void*>(inputs[i])};
-    }
-    for (int i = 0; i < counts.outputs; ++i) {
-      output_tensors[i] = {to_shape(out[i].dims), to_dlpack(out[i].type), outputs[i]};
-    }
+    const auto read = [](const Desc* descs, const void* const* data, int count, Tensor* tensors) {
+      for (int i = 0; i < count; ++i) {
+        read_shape(descs[i].dims, tensors[i].shape);
+        tensors[i].dtype = to_dlpack(descs[i].type);
+        tensors[i].data = const_cast<void*>(data[i]);
+      }
+    };
+    read(in, inputs, counts.inputs, input_tensors);
+    read(out, outputs, counts.outputs, output_tensors);
     layer.run({input_tensors, output_tensors, workspace, stream}, phase);
   });
 }

@@ -3,7 +3,6 @@
 import subprocess
 
 import trtmc
-from tests.benchmarks.checkpoints import MODELS
 from tests.benchmarks.engine_jobs import build_bundles
 from tests.measurements.logit_errors import logit_errors
 from tests.support.files import ROOT
@@ -11,8 +10,9 @@ from tests.support.files import ROOT
 
 def run(settings):
     requests, script = {}, ROOT / "tests/measurements/gpt2_reference.py"
-    for model in MODELS:
-        options = {"precision": "fp16", "max_sequence_length": 1024, "optimization_level": 0}
+    for model in settings.models:
+        options = {"precision": "fp16", "max_sequence_length": 1024}
+        options["optimization_level"] = settings.optimization_level
         paths = getattr(settings, model), settings.folder / f"{model}-whole.bundle"
         requests[model] = trtmc.BuildRequest(*paths, optimize=True, **options)
     build_bundles([(each, each) for each in requests.values()], settings.reuse)
@@ -23,6 +23,7 @@ def run(settings):
         subprocess.run(command, check=True)
         rows += [{"model": model} | each for each in logit_errors(request.output_path, reference)]
     summary = {
-        f"{m}, worst ratio": max(r["ratio"] for r in rows if r["model"] == m) for m in MODELS
+        f"{m}, worst ratio": max(r["ratio"] for r in rows if r["model"] == m)
+        for m in settings.models
     }
     return {"summary": summary | {"passes": all(each["passes"] for each in rows)}, "rows": rows}

@@ -6,7 +6,6 @@ from pathlib import Path
 
 from trtmc.families import Checkpoint
 
-MODELS = ("gpt2", "smollm2")
 PROMPT_TOKENS = NEW_TOKENS = 128
 _FILES = ("model.safetensors", "tokenizer.json", "tokenizer_config.json")
 

@@ -13,7 +13,7 @@ from trtmc.runtime import DeviceArray
 from trtmc.tensorrt_adapter import load_tensorrt
 from trtmc.timing import spread
 
-LAYERS, SIZE, ROUNDS = 200, 256, 201
+LAYERS, SIZE, ROUNDS = 200, 256, 1001
 
 
 def _context(add_layer, kept):

@@ -8,7 +8,7 @@ import time
 import numpy as np
 
 import trtmc
-from tests.benchmarks.checkpoints import MODELS, NEW_TOKENS, PROMPT_TOKENS, first_layers
+from tests.benchmarks.checkpoints import NEW_TOKENS, PROMPT_TOKENS, first_layers
 from tests.benchmarks.engine_jobs import build_bundles
 from tests.benchmarks.results import ratio_of, spreads
 from trtmc import device
@@ -19,11 +19,7 @@ from trtmc.runtime import DeviceArray
 from trtmc.runtime.decoding import Decoding
 from trtmc.timing import spread
 
-BATCHES, SIDES, ROUNDS = (1, 8), ("TensorRT", "trtmc"), 11
-
-
-def _times_prefill(settings, batch):
-    return batch == 1 and not settings.steps_only
+SIDES, ROUNDS = ("TensorRT", "trtmc"), 11
 
 
 def _requests(settings, folder, model, batch, side):
@@ -38,7 +34,7 @@ def _requests(settings, folder, model, batch, side):
     )
     # Where only the steps are timed, one quick engine fills the cache for both sides.
     quick = {"output_path": settings.folder / f"{model}-prompt", "optimization_level": 0}
-    if _times_prefill(settings, batch):
+    if batch == 1:
         return step, step
     return dataclasses.replace(step, optimize=False, **quick), step
 
@@ -106,8 +102,8 @@ def _measure(decodings, batch, with_prefill):
 
 
 def run(settings):
-    cut = {model: first_layers(settings, model) for model in MODELS}
-    cases = list(itertools.product(MODELS, BATCHES[:1] if settings.steps_only else BATCHES))
+    cut = {model: first_layers(settings, model) for model in settings.models}
+    cases = list(itertools.product(settings.models, map(int, settings.batches)))
     pairs = {
         (*c, side): _requests(settings, cut[c[0]][0], *c, side) for side in SIDES for c in cases
     }
@@ -118,7 +114,7 @@ def run(settings):
     bandwidth, rows, summary = _bytes_per_second(), [], {}
     for model, batch in cases:
         sides = {side: loaded[model, batch, side] for side in SIDES}
-        row = _measure(sides, batch, _times_prefill(settings, batch))
+        row = _measure(sides, batch, batch == 1)
         floor = batch * bandwidth / _weight_bytes(*cut[model])
         rows.append({"model": model, "layers": cut[model][1], "batch": batch, "floor": floor} | row)
         summary |= {

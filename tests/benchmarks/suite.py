@@ -37,7 +37,8 @@ flags.DEFINE_integer("layers", None, "Times only a model's first layers, which b
 flags.DEFINE_integer("optimization_level", None, "TensorRT's. Any but its default is no baseline.")
 flags.DEFINE_string("folder", None, "Keeps the bundles and the logs.")
 flags.DEFINE_bool("reuse", False, "Builds no bundle that --folder has already.")
-flags.DEFINE_bool("steps_only", False, "Times only the models' steps at batch 1: fewer engines.")
+flags.DEFINE_list("models", ["gpt2", "smollm2"], "Those to build.")
+flags.DEFINE_list("batches", ["1", "8"], "Those at which the models are timed.")
 FLAGS = flags.FLAGS
 _SETTINGS = (
     "torch_python",
@@ -46,7 +47,8 @@ _SETTINGS = (
     "layers",
     "optimization_level",
     "reuse",
-    "steps_only",
+    "models",
+    "batches",
 )
 
 

@@ -6,7 +6,7 @@ import time
 import torch
 from transformers import AutoModelForCausalLM
 
-from tests.benchmarks.checkpoints import MODELS, NEW_TOKENS, PROMPT_TOKENS, first_layers
+from tests.benchmarks.checkpoints import NEW_TOKENS, PROMPT_TOKENS, first_layers
 from trtmc.timing import spread
 
 
@@ -24,7 +24,7 @@ def _seconds(model, count):
 
 def run(settings):
     timers = {}
-    for name in MODELS:
+    for name in settings.models:
         folder, _ = first_layers(settings, name)
         model = AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float16).cuda().eval()
         model.generation_config.eos_token_id = None
