@@ -83,6 +83,11 @@ class TensorRT:
     def has_old_onnx_parser(self) -> bool:
         return self._old
 
+    @property
+    def misbuilds_batched_attention(self) -> bool:
+        """At the default level, a step that adds its mask is right only for the first sequence."""
+        return self._old
+
     def why_not_on(self, gpu: device.Gpu) -> str | None:
         """Why engines cannot run on a GPU, as far as is known."""
         capability = float(gpu.capability)

@@ -65,6 +65,12 @@ class Decoder(Layers):
         self._ranges: dict[str, ShapeRange] = {}
         self._batches, self._kv_heads = (*batches, batches[1]), shape.kv_heads or shape.heads
         self._turns: list[Any] = []
+        # The mask then selects among the scores, and is not added to them.
+        self._evades = (
+            self._tensorrt.misbuilds_batched_attention
+            and batches[1] > 1
+            and self._kv_heads == shape.heads
+        )
         notes_of(self.network).make_input = functools.partial(_usual_input, capacity)
         lengths = (1, 1, 1) if stepping else (1, min(_USUAL_PROMPT, capacity), capacity)
         tokens = list(zip(self._batches, lengths, strict=True))
@@ -92,6 +98,7 @@ class Decoder(Layers):
         hidden = self.constant("mask.hidden", np.full((1, 1, 1, 1), _MASKED), FLOAT32)
         seen = self.constant("mask.seen", np.zeros((1, 1, 1, 1)), FLOAT32)
         self._mask = self.named("mask", self.network.add_select(later, hidden, seen))
+        self._later, self._hidden = later, hidden
 
     def _input(self, name: str, dtype: DType, shapes: ShapeRange) -> Any:
         self._ranges[name] = shapes
@@ -155,7 +162,12 @@ class Decoder(Layers):
         scores = self.matmul(f"{name}.scores", q, keys, transpose=True)
         scores = self._regroup(f"{name}.scores.heads", scores, self._shape.heads, self.capacity)
         scores = self.cast(f"{name}.scores.fp32", scores, self.dtype, FLOAT32)
-        softmax = self.network.add_softmax(self.add(f"{name}.masked", scores, self._mask))
+        if self._evades:
+            chosen = self.network.add_select(self._later, self._hidden, scores)
+            masked = self.named(f"{name}.masked", chosen)
+        else:
+            masked = self.add(f"{name}.masked", scores, self._mask)
+        softmax = self.network.add_softmax(masked)
         softmax.axes = 1 << 3
         weights = self.named(f"{name}.softmax", softmax)
         weights = self.cast(f"{name}.weights", weights, FLOAT32, self.dtype)
