@@ -27,7 +27,7 @@ def elementwise_search(default_values):
         "rule": "VALUES >= 8 or R * H <= 1048576",
     }
 
-def rewrite(title, pattern, order, function = "run", scalars = {}, transposed = [], widens = False, unless = None):
+def rewrite(title, pattern, order, function = "run", scalars = {}, transposed = [], widens = False, unless = None, stream = None):
     """One way for trtmc.kernels.optimize to use a kernel.
 
     Args:
@@ -40,6 +40,8 @@ def rewrite(title, pattern, order, function = "run", scalars = {}, transposed = 
       transposed: the inputs that must be constants, and that the kernel takes transposed.
       widens: whether the region includes a cast of its output to fp32.
       unless: a glob of layers' names. It is not tried on a network that has such a layer.
+      stream: the input that is a residual stream, and that `FUNCTION_wide` takes in fp32. If it
+        is `residual`, the output carries that stream on, in the type `Y`.
 
     Returns:
       An entry for `manifest`.
@@ -49,11 +51,21 @@ def rewrite(title, pattern, order, function = "run", scalars = {}, transposed = 
         "order": order,
         "pattern": pattern,
         "scalars": scalars,
+        "stream": stream,
         "title": title,
         "transposed": transposed,
         "unless": unless,
         "widens": widens,
     }
+
+def attention_rewrites(title, order):
+    """For a family's attention, with rotary positions and then without. They take two orders."""
+    pattern = """q = "*.{}", k_cache = "*.k.updated", v_cache = "*.v.updated", positions = "positions"
+                 -> "*.context" """
+    return [
+        rewrite(title, pattern.format("q.rotated"), order, scalars = {"scale": 1.0}),
+        rewrite(title, pattern.format("q"), order + 1, scalars = {"scale": 1.0}, unless = "*.q.rotated"),
+    ]
 
 def _manifest_impl(ctx):
     ctx.actions.write(ctx.outputs.out, ctx.attr.text)
@@ -70,5 +82,5 @@ def manifest(name, rewrites = []):
         visibility = ["//kernels:__pkg__"],
     )
 
-def reference(name = "reference"):
-    py_library(name = name, srcs = [name + ".py"], visibility = ["//visibility:public"])
+def reference(name = "reference", deps = []):
+    py_library(name = name, srcs = [name + ".py"], visibility = ["//visibility:public"], deps = deps)

@@ -121,11 +121,20 @@ def _engine_facts(network: Any, file: str) -> EngineFacts:
     live = index.live_nodes()
     replaced = {swap.layer: swap.replaced for swap in notes.swaps}
     kernels = {i: name for i, name in notes.kernel_layers.items() if name not in BUILT_IN_KERNELS}
+
+    def originals(layer: int) -> list[str]:
+        """A kernel that replaced another stands for what that one did."""
+        found = (
+            originals(i) if i in replaced else [index.nodes[i].layer.name]
+            for i in replaced.get(layer, ())
+        )
+        return [name for names in found for name in names]
+
     layers = [
         KernelLayer(
             kernel,
             index.nodes[i].layer.name,
-            [index.nodes[each].layer.name for each in replaced.get(i, ())],
+            originals(i),
             table_lines(notes.drafts[i].call.table) if i in notes.drafts else [],
         )
         for i, kernel in kernels.items()
@@ -167,8 +176,13 @@ def build_engine(
             optimize(network, tuner=request.tuner, optimization_level=level)
     facts = _engine_facts(network, f"engine_{index}.plan")
     made = {each.layer for each in facts.kernel_layers}
+    replaced = {i for swap in notes_of(network).swaps for i in swap.replaced}
     for i, name in notes_of(network).kernel_layers.items():
-        if name not in BUILT_IN_KERNELS and network.get_layer(i).name not in made:
+        if (
+            name not in BUILT_IN_KERNELS
+            and i not in replaced
+            and network.get_layer(i).name not in made
+        ):
             say(f"Nothing reads {network.get_layer(i).name}, so the engine leaves it out")
     if request.embed_kernels:
         loaded_libraries(each.kernel for each in facts.kernel_layers)  # fails before the wait

@@ -26,6 +26,7 @@ class Rewrite:
     transposed: list[str]
     widens: bool
     unless: str | None
+    stream: str | None
 
 
 def _manifests() -> dict[str, Path]:

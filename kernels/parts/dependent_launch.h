@@ -9,15 +9,15 @@
 namespace kernels {
 
 inline void launch_dependent(const tvm::ffi::CubinKernel& kernel, int device, tvm::ffi::dim3 grid,
-                             unsigned threads, void* parameters) {
+                             unsigned threads, void* parameters, unsigned shared_bytes = 0) {
   int capability;
   TVM_FFI_CHECK_CUBIN_LAUNCHER_CUDA_ERROR(trtmc::known_capability(device, &capability));
   CUlaunchAttribute overlap{};
   overlap.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION;
   overlap.value.programmaticStreamSerializationAllowed = 1;
   const auto stream = static_cast<CUstream>(TVMFFIEnvGetStream(kDLCUDA, device));
-  const CUlaunchConfig config{grid.x, grid.y, grid.z, threads,  1,
-                              1,      0,      stream, &overlap, capability >= 90};
+  const CUlaunchConfig config{grid.x, grid.y,       grid.z, threads,  1,
+                              1,      shared_bytes, stream, &overlap, capability >= 90};
   TVM_FFI_CHECK_CUBIN_LAUNCHER_CUDA_ERROR(cuLaunchKernelEx(
       &config, reinterpret_cast<CUfunction>(kernel.GetHandle()), &parameters, nullptr));
 }

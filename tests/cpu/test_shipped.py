@@ -19,6 +19,8 @@ def test_every_shipped_kernel_is_recorded():
 @pytest.mark.parametrize("name", STORED)
 def test_a_shipped_kernel_keeps_what_stored_engines_call(name):
     library = kernels.load(name).library
-    assert STORED[name]["signatures"].items() <= load_module(library).signatures.items()
+    signatures = load_module(library).signatures
+    for function, stored in STORED[name]["signatures"].items():
+        assert signatures[function].split() == stored.split()
     exported = read_exports(library).functions
     assert not [each for each in STORED[name]["functions"] if f"__tvm_ffi_{each}" not in exported]

@@ -9,7 +9,9 @@ from kernels.add_norm import reference as add_norm
 from kernels.bias_gelu.reference import bias_gelu
 from kernels.cache_write import reference as cache_write
 from kernels.decode_attention.reference import decode_attention
+from kernels.matmul.reference import matmul
 from kernels.matvec.reference import ACTIVATIONS, matvec
+from kernels.prompt_attention.reference import prompt_attention
 from kernels.swiglu.reference import swiglu
 from tests.support.engines import need_gpu
 from trtmc import device, kernels
@@ -119,12 +121,38 @@ def test_decode_attention(random, dtype, heads, group, capacity, size, positions
 
 
 @pytest.mark.parametrize(
-    ("rows", "n", "k"), [(1, 1, 8), (1, 577, 576), (8, 100, 3080), (19, 33, 200)]
+    ("heads", "group", "capacity", "size", "length"),
+    [
+        (1, 1, 1, 8, 1),
+        (3, 3, 300, 64, 131),
+        (2, 5, 77, 40, 17),
+        (2, 2, 700, 128, 300),
+        (4, 1, 130, 72, 64),
+    ],
 )
-def test_matvec(random, dtype, rows, n, k):
+def test_prompt_attention(random, rng, dtype, heads, group, capacity, size, length):
+    in_order = [np.arange(length), np.arange(length) + (capacity - length) // 2]
+    positions = np.int32([*in_order, rng.integers(-3, capacity + 9, length), [-1] * length])
+    named = {"q": random(4 * length, heads * group * size, by=2), "positions": positions}
+    for name in ("k_cache", "v_cache"):
+        named[name] = random(4, heads, capacity, size)
+        for cache, own in zip(named[name], positions, strict=True):
+            cache[:, max(own.max() + 1, 0) :] = np.nan  # which it must not read
+    for scale in (None, 0.05):
+        own = named | {"scale": scale}
+        check(kernels.load("prompt_attention"), own, prompt_attention(**own), dtype)
+
+
+PRODUCTS = [("matvec", *each) for each in [(1, 1, 8), (1, 577, 576), (8, 100, 3080), (19, 33, 200)]]
+PRODUCTS += [("matmul", *each) for each in [(1, 4, 8), (33, 132, 3080), (261, 68, 200)]]
+
+
+@pytest.mark.parametrize(("name", "rows", "n", "k"), PRODUCTS)
+def test_products(random, dtype, name, rows, n, k):
     def weight(count=n):
         return random(count, k, by=k**-0.5)
 
+    reference = {"matvec": matvec, "matmul": matmul}[name]
     base = {"x": random(rows, k, about=1), "weight": weight()}
     rms = {"norm_weight": random(k), "eps": 1e-3}
     layer = rms | {"norm_bias": random(k)}
@@ -132,23 +160,44 @@ def test_matvec(random, dtype, rows, n, k):
     cases += [layer | {"bias": random(n), "activation": each} for each in ACTIVATIONS]
     cases += [norm | {"up_weight": weight(), "activation": "silu"} for norm in ({}, rms)]
     for case in cases:
-        check(kernels.load("matvec"), base | case, matvec(**base | case), dtype)
-    check(kernels.load("matvec", "logits"), base | layer, matvec(**base | layer), dtype)
-    parts = {"q": (weight(), random(n)), "k": (weight(9), None), "v": (weight(24), random(24))}
+        check(kernels.load(name), base | case, reference(**base | case), dtype)
+    if name == "matvec":
+        check(kernels.load(name, "logits"), base | layer, reference(**base | layer), dtype)
+
+    wide = {"x": base["x"].astype(np.float32) * 1e5}  # beyond fp16
+    for case in (base | wide | each for each in (cases[2], cases[-1])):
+        check(kernels.load(name, "run_wide"), case | {"Y": dtype}, reference(**case), dtype)
+    parts = {"q": (weight(), random(n)), "k": (weight(12), None), "v": (weight(24), random(24))}
     named = {
-        f"{p}_{name}": v
+        f"{p}_{kind}": v
         for p, own in parts.items()
-        for name, v in zip(("weight", "bias"), own, strict=True)
+        for kind, v in zip(("weight", "bias"), own, strict=True)
     }
-    expected = [matvec(base["x"], *own, **rms) for own in parts.values()]
-    check(kernels.load("matvec", "qkv"), {"x": base["x"]} | named | rms, expected, dtype)
+    for function, x in (("qkv", base["x"]), ("qkv_wide", wide["x"])):
+        expected = [reference(x, *own, **rms) for own in parts.values()]
+        check(kernels.load(name, function), {"x": x} | named | rms, expected, dtype)
 
 
-def test_a_chain_of_overlapping_launches_keeps_its_order(random, dtype):
+@pytest.mark.parametrize("name", ["matvec", "matmul"])
+def test_a_wide_stream_keeps_the_digits_that_a_narrow_one_loses(random, dtype, name):
+    kernel, x, weight = kernels.load(name, "run_wide"), random(5, 72), random(20, 72)
+    start = random(5, 20, about=9000)
+    total = kernel(x, weight, residual=start, Y="fp32")
+    np.testing.assert_allclose(total, matvec(x, weight, residual=start), rtol=1e-6)
+    np.testing.assert_allclose(
+        kernel(x, -weight, residual=total, Y="fp32"), start.astype(float), rtol=1e-6
+    )
+    np.testing.assert_array_equal(kernel(x, -weight, residual=total, Y=dtype), start)
+    with pytest.raises(Exception, match="an x in fp32 needs norm_weight"):
+        kernel(x.astype(np.float32), weight)
+
+
+@pytest.mark.parametrize(("name", "rows"), [("matvec", 1), ("matmul", 200)])
+def test_a_chain_of_overlapping_launches_keeps_its_order(random, dtype, name, rows):
     """Each reads what the one before wrote, and overwrites what that one read."""
-    kernel, width = kernels.load("matvec"), 1024
+    kernel, width = kernels.load(name), 1024
     shift = DeviceArray.from_numpy(np.roll(np.eye(width), 1, 0).astype(dtype))
-    x = random(1, width)
+    x = random(rows, width)
     buffers = DeviceArray.from_numpy(x), DeviceArray.from_numpy(x)
 
     def chain(stream):

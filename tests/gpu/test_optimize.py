@@ -5,6 +5,7 @@ import json
 
 import numpy as np
 import pytest
+from safetensors.numpy import save_file
 
 from tests.support import gpt2, llama
 from tests.support.engines import need_gpu
@@ -19,17 +20,13 @@ FAMILIES = {
     "gpt2": (gpt2, {"n_embd": 64, "n_positions": 80}),
     "llama": (llama, {"max_position_embeddings": 80}),
 }
-STEP = {"decode_attention": 2, "matvec.qkv": 2, "matvec": 6, "matvec.logits": 1}
-EXPECTED = {
-    "gpt2": [
-        {"cache_write": 2, "matvec.logits": 1, "add_layer_norm": 4, "bias_gelu": 2},
-        STEP | {"cache_write": 2},
-    ],
-    "llama": [
-        {"rotary_cache_write": 2, "matvec.logits": 1, "add_rms_norm": 3, "swiglu": 2},
-        STEP | {"rotary_cache_write": 2},
-    ],
-}
+WRITES = {"gpt2": {"cache_write": 2}, "llama": {"rotary_cache_write": 2}}
+# The stream is in fp32 from the first residual add to the last.
+STEP = {"decode_attention": 2, "matvec.qkv": 1, "matvec.qkv_wide": 1, "matvec.run_wide": 6}
+PROMPT = {"prompt_attention": 2, "matmul.qkv": 1, "matmul.qkv_wide": 1, "matmul.run_wide": 6}
+ROWWISE = {"gpt2": {"add_layer_norm": 4, "bias_gelu": 2}, "llama": {"add_rms_norm": 3, "swiglu": 2}}
+LOGITS = {"matvec.logits": 1}
+PROMPTS_OWN = ("matmul", "prompt_attention")
 
 
 def kernels_in(bundle):
@@ -39,10 +36,14 @@ def kernels_in(bundle):
     ]
 
 
-def let_every_swap_gain(microseconds, monkeypatch):
+def let_swaps_gain(microseconds, monkeypatch, but=()):
     """Nothing is timed, so it needs no GPU to build, and no swap is left out by chance."""
-    faster = graph.Measurement({"x": ()}, 0, 1 + microseconds, 1)
-    monkeypatch.setattr(graph.verification.Trial, "run_over_range", lambda *_: [faster])
+
+    def run(trial, *_):
+        loses = trial.record.kernel.name.removeprefix("trtmc.").startswith(but)
+        return [graph.Measurement({"x": ()}, 0, 0.5 if loses else 1 + microseconds, 1)]
+
+    monkeypatch.setattr(graph.verification.Trial, "run_over_range", run)
     monkeypatch.setattr("trtmc.tensorrt_adapter.TensorRT.require_gpu", lambda _: None)
 
 
@@ -50,30 +51,53 @@ def let_every_swap_gain(microseconds, monkeypatch):
 def test_a_small_gain_cuts_no_graph_of_tensorrts(family, tmp_path, monkeypatch, capsys):
     module, options = FAMILIES[family]
     module.write_checkpoint(tmp_path, np.float16, **options)
-    let_every_swap_gain(5, monkeypatch)
+    let_swaps_gain(5, monkeypatch, but=PROMPTS_OWN)
     bundle = build(tmp_path, graph_transform=lambda network, _: optimizer.optimize(network))
-    assert kernels_in(bundle) == [{"matvec.logits": 1}, EXPECTED[family][1]]
+    assert kernels_in(bundle) == [LOGITS, STEP | WRITES[family] | LOGITS]
     assert capsys.readouterr().err.count("not worth a cut") == 3
 
 
+@pytest.mark.parametrize(
+    "losers", [(), PROMPTS_OWN, ("matmul.qkv",)], ids=["all", "rowwise", "no qkv"]
+)
 @pytest.mark.parametrize("family", FAMILIES)
-def test_every_swap_that_fits_gives_the_models_logits(family, tmp_path, rng, monkeypatch):
+def test_every_swap_that_fits_gives_the_models_logits(
+    family, losers, tmp_path, rng, monkeypatch, capsys
+):
     module, options = FAMILIES[family]
     model = module.write_checkpoint(tmp_path, np.float16, **options)
-    let_every_swap_gain(100, monkeypatch)
-    distinct = []
+    let_swaps_gain(100, monkeypatch, but=losers)
 
     def transform(network, _):
-        distinct.append(len(optimizer.optimize(network)))
+        optimizer.optimize(network)
         for (problem,) in problems_of(network, None).values():
             call = problem.call_at({name: most for name, (_, most) in problem.ranges.items()})
             for own, values in zip(call.inputs, problem.values(call, None, False), strict=True):
                 assert own.name != "positions" or 40 < values.max() < 80, problem.kernel
 
     bundle = build(tmp_path, graph_transform=transform)
-    assert kernels_in(bundle) == EXPECTED[family]
-    assert distinct == [4, 7]
+    prompt = PROMPT if not losers else ROWWISE[family]
+    if "matmul.qkv" in losers:  # TensorRT's norms then read the stream between the layers
+        prompt = {"prompt_attention": 2, "matmul.run_wide": 6}
+        prompt |= {"add_layer_norm": 1} if family == "gpt2" else {}
+    assert kernels_in(bundle) == [each | WRITES[family] | LOGITS for each in (prompt, STEP)]
+    assert "Nothing reads" not in capsys.readouterr().err
+    replaced = [
+        name for each in Bundle(bundle).manifest.engines[1].kernel_layers for name in each.replaces
+    ]
+    assert sum(name.endswith(".residual") for name in replaced) == 4
+    assert not [name for name in replaced if name.startswith("trtmc.")]
     check_logits(bundle, lambda tokens: module.logits(*model, tokens), rng, 3e-2, capacity=80)
+
+
+def test_the_stream_between_kernels_may_pass_the_range_of_fp16(tmp_path, rng, monkeypatch):
+    config, weights = gpt2.write_checkpoint(tmp_path, np.float16, **FAMILIES["gpt2"][1])
+    for name, value in {"0.attn": 4e4, "0.mlp": 4e4, "1.attn": -4e4, "1.mlp": -4e4}.items():
+        weights[f"h.{name}.c_proj.bias"][0] = value
+    save_file({n: w.astype(np.float16) for n, w in weights.items()}, tmp_path / "model.safetensors")
+    let_swaps_gain(100, monkeypatch)
+    bundle = build(tmp_path, graph_transform=lambda network, _: optimizer.optimize(network))
+    check_logits(bundle, lambda t: gpt2.logits(config, weights, t), rng, 3e-2, capacity=80)
 
 
 @pytest.mark.parametrize("family", FAMILIES)

@@ -11,6 +11,7 @@ from trtmc.autotune import Tuner
 from trtmc.errors import GraphError
 from trtmc.graph import Graph, Match, Proposal, Verification
 from trtmc.kernels.cuts import CUT_MICROSECONDS, Cuts
+from trtmc.kernels.streams import Placement, widen_streams
 from trtmc.progress import say
 from trtmc.shipped import Rewrite
 
@@ -49,8 +50,14 @@ def _is_faster(result: Verification, cuts: bool = False) -> bool:
 
 
 def _apply(
-    graph: Graph, network: Any, rewrite: Rewrite, tuner: Tuner, level: int | None
+    graph: Graph,
+    network: Any,
+    rewrite: Rewrite,
+    tuner: Tuner,
+    level: int | None,
+    placed: list[Placement],
 ) -> list[Decision]:
+    """`placed` gains the swaps that it makes."""
     if rewrite.unless and graph.layers(rewrite.unless):
         return []
     try:
@@ -74,7 +81,8 @@ def _apply(
     }
     for _, proposal, result in tried:
         if decisions[id(result)].kept:
-            graph.replace(**vars(proposal), shared=True)
+            swap = graph.replace(**vars(proposal), shared=True)
+            placed.append(Placement(rewrite, proposal, swap))
     return list(decisions.values())
 
 
@@ -105,12 +113,14 @@ def optimize(
 ) -> list[Decision]:
     """It needs a GPU, and the profiles that EngineBuilder was given. It prints its decisions."""
     graph = Graph(network)
+    placed: list[Placement] = []
     with tuner or Tuner() as own:
         decisions = [
             d
             for r in shipped.rewrites()
-            for d in _apply(graph, network, r, own, optimization_level)
+            for d in _apply(graph, network, r, own, optimization_level, placed)
         ]
+        widen_streams(graph, network, placed)
         own.apply(network)
     for line in table_of(decisions) if decisions else ["No kernel fits; they take fp16 and bf16"]:
         say(line)

@@ -1,7 +1,8 @@
 """Sequences in a bundle's two engines. docs/models.md has their inputs and outputs."""
 
 import dataclasses
-from collections.abc import Iterator, Sequence
+import itertools
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
@@ -13,13 +14,28 @@ from trtmc.execution import Context, LoadedEngine
 from trtmc.progress import say
 from trtmc.runtime.requirements import check_bundle
 from trtmc.runtime.sampling import Sampler, Sampling
+from trtmc.signature.call import TensorType
 from trtmc.tensorrt_adapter import load_tensorrt
 
+_ALIGNMENT = 256
 _STEPS_AHEAD = 2  # so that the GPU never waits for the host
 
 
 def _shaped(array: DeviceArray, *shape: int) -> DeviceArray:
     return dataclasses.replace(array, shape=shape)
+
+
+def _side_by_side(types: Mapping[str, TensorType]) -> tuple[DeviceArray, dict[str, DeviceArray]]:
+    """One allocation, which one call clears, and each tensor's part of it."""
+    sizes = (device.byte_size(each.shape, each.dtype) for each in types.values())
+    *starts, end = itertools.accumulate((size + -size % _ALIGNMENT for size in sizes), initial=0)
+    whole = DeviceArray.empty((end,), "uint8")
+    return whole, {
+        name: dataclasses.replace(
+            whole, pointer=whole.pointer + start, shape=t.shape, dtype=t.dtype
+        )
+        for (name, t), start in zip(types.items(), starts, strict=True)
+    }
 
 
 class Decoding:
@@ -38,10 +54,10 @@ class Decoding:
     def _allocate(self, batch: int) -> None:
         """For the largest batch so far."""
         capacity = self._facts.max_sequence_length
-        self._caches = {
-            name: DeviceArray.empty((batch, *self._types[name].shape[1:]), self._types[name].dtype)
-            for name in self._facts.caches
-        }
+        types = {name: self._types[name] for name in self._facts.caches}
+        self._cache_memory, self._caches = _side_by_side(
+            {name: TensorType(t.dtype, (batch, *t.shape[1:])) for name, t in types.items()}
+        )
         self._logits = DeviceArray.empty((batch, self._vocabulary), "float32")
         self._prompt = [DeviceArray.empty((batch, capacity), "int32") for _ in range(3)]
         self._sampler = Sampler(batch, capacity)
@@ -81,8 +97,8 @@ class Decoding:
             self.prompt_context.bind(name, _shaped(array, *own.shape))
         for name, array in self._lasting.items() if resized else ():
             self.prompt_context.bind(name, array)
-        for cache in self._caches.values():  # a masked value still counts if it is a NaN
-            device.call("cuMemsetD8Async", cache.pointer, 0, cache.nbytes, self.stream.handle)
+        caches = self._cache_memory  # a masked value still counts if it is a NaN
+        device.call("cuMemsetD8Async", caches.pointer, 0, caches.nbytes, self.stream.handle)
         self._sampler.positions.upload(lengths - 1)
         self.prompt_context.execute(self.stream.handle)
 

@@ -1,10 +1,7 @@
-// What the host hands the kernel.
+// What the host hands a kernel of matvec or matmul.
 #pragma once
 
-namespace matvec {
-
-constexpr int kRows = 8;  // of x, for a block
-constexpr int kMaxWarps = 16;
+namespace linear {
 
 enum class Activation : int { kNone, kRelu, kSilu, kGelu, kGeluTanh };
 
@@ -19,10 +16,10 @@ struct Problem {
   const void *x, *norm_weight, *norm_bias, *up_weight, *residual;
   Product products[3];
   int rows, k;
-  int columns;  // of y, for a block: 8, or without up_weight 16
+  int columns;  // of y, for a block
   float eps;
   Activation activation;
-  bool writes_fp32;
+  bool x_is_fp32, residual_is_fp32, y_is_fp32;
 };
 
-}  // namespace matvec
+}  // namespace linear

@@ -1,0 +1,91 @@
+"""What matvec and matmul share: they compute the same, for few rows and for many."""
+
+load("//kernels:defs.bzl", "rewrite")
+
+visibility("//kernels/...")
+
+NORM_INPUTS = "norm_weight: T[K]?, norm_bias: T[K]?,"
+
+_RUN = """
+    x: {x}[*R, K], weight: T[N, K], bias: T[N]?, residual: {residual}[*R, N]?, up_weight: T[N, K]?,
+    {norm} activation: str = "none", eps: float = 1e-5, {config} -> y: {y}[*R, N] {tail}
+"""
+
+_QKV = """
+    x: {x}[*R, K], q_weight: T[NQ, K], k_weight: T[NK, K], v_weight: T[NV, K],
+    q_bias: T[NQ]?, k_bias: T[NK]?, v_bias: T[NV]?, {norm} eps: float = 1e-5, {config}
+    -> q: T[*R, NQ], k: T[*R, NK], v: T[*R, NV] {tail}
+"""
+
+def signatures(config, run_tail, qkv_tail):
+    """Those of `run`, `qkv`, and their twins for a residual stream in fp32.
+
+    Args:
+      config: the scalars that are searched.
+      run_tail: what follows run's outputs. It ends with a condition.
+      qkv_tail: the same for qkv.
+
+    Returns:
+      A signature for each function.
+    """
+    both = {"config": config, "norm": NORM_INPUTS}
+    free = "".join([", {} in (fp32, fp16, bf16)".format(each) for each in ["X", "S", "Y"]])
+    return {
+        "qkv": _QKV.format(x = "T", tail = qkv_tail, **both),
+        "qkv_wide": _QKV.format(x = "fp32", tail = qkv_tail, **both),
+        "run": _RUN.format(x = "T", residual = "T", y = "T", tail = run_tail, **both),
+        "run_wide": _RUN.format(x = "X", residual = "S", y = "Y", tail = run_tail + free, **both),
+    }
+
+# Each norm's name, its variables, and its formula.
+LAYER_NORM = ("layer_norm", "x, norm_weight: vector, norm_bias: vector, eps: float", "layer_norm(x, norm_weight, norm_bias, eps)")
+RMS_NORM = ("rms_norm", "x, norm_weight: vector, eps: float", "rms_norm(x, norm_weight, eps)")
+
+def _qkv(norm, biased, order):
+    name, variables, formula = norm
+    parts = ["q", "k", "v"]
+    inputs = [each + "_weight" + (", {}_bias: vector".format(each) if biased else "") for each in parts]
+    outputs = ["{} @ {}_weight".format(formula, each) + (" + {}_bias".format(each) if biased else "") for each in parts]
+    return rewrite(
+        name + " + q, k, v",
+        "{} -> {}".format(", ".join([variables] + inputs), ", ".join(outputs)),
+        function = "qkv",
+        order = order,
+        stream = "x",
+        transposed = [each + "_weight" for each in parts],
+    )
+
+def rewrites(product, order):
+    """Those of `run` and `qkv`.
+
+    Args:
+      product: what their titles call it.
+      order: the first of the four that they take.
+
+    Returns:
+      Entries for `manifest`.
+    """
+    found = [_qkv(LAYER_NORM, True, order), _qkv(RMS_NORM, True, order), _qkv(RMS_NORM, False, order + 1)]
+    for activation in ["gelu", "gelu_tanh", "relu"]:
+        found.append(rewrite(
+            "layer_norm + {} + {}".format(product, activation),
+            "{}, weight, bias: vector -> {}({} @ weight + bias)".format(LAYER_NORM[1], activation, LAYER_NORM[2]),
+            order = order + 2,
+            scalars = {"activation": activation},
+            stream = "x",
+            transposed = ["weight"],
+        ))
+    found.append(rewrite(
+        "rms_norm + {} + swiglu".format(product),
+        "{0}, weight, up_weight -> swiglu({1} @ weight, {1} @ up_weight)".format(RMS_NORM[1], RMS_NORM[2]),
+        order = order + 2,
+        scalars = {"activation": "silu"},
+        stream = "x",
+        transposed = ["weight", "up_weight"],
+    ))
+    for pattern in [
+        "x, weight, bias: vector, residual -> residual(residual, x @ weight + bias)",
+        "x, weight, residual -> residual(residual, x @ weight)",
+    ]:
+        found.append(rewrite(product + " + residual", pattern, order = order + 3, stream = "residual", transposed = ["weight"]))
+    return found

@@ -1,0 +1,5 @@
+"""What the kernel computes: the same as matvec."""
+
+from kernels.matvec.reference import matvec
+
+matmul = matvec
