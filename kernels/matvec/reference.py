@@ -1,4 +1,7 @@
-"""What the kernel computes. `qkv` is three of these, and `logits` one in fp32."""
+"""What the kernel computes. `qkv` is three of these, and `logits` one in fp32.
+
+The normalized input has the weights' type, as it would between two layers.
+"""
 
 from collections.abc import Callable
 
@@ -30,9 +33,9 @@ def matvec(
     eps: float = 1e-5,
 ) -> np.ndarray:
     if norm_weight is not None and norm_bias is not None:
-        x = layer_norm(x, norm_weight, norm_bias, eps)
+        x = layer_norm(x, norm_weight, norm_bias, eps).astype(weight.dtype)
     elif norm_weight is not None:
-        x = rms_norm(x, norm_weight, eps)
+        x = rms_norm(x, norm_weight, eps).astype(weight.dtype)
     y = x.astype(float) @ weight.astype(float).T
     y = ACTIVATIONS[activation](y if bias is None else y + bias.astype(float))
     if up_weight is not None:
