@@ -73,23 +73,39 @@ class Gpt2:
         weight, bias = self._affine(name, self._config.n_embd)
         return net.layer_norm(name, x, weight, bias, self._config.layer_norm_epsilon)
 
-    def _attention(self, net: Decoder, name: str, x: Any, index: int) -> Any:
-        config, width = self._config, self._config.n_embd
+    def _after_norm(
+        self, net: Decoder, norm: str, name: str, outputs: int
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """A product's weight and bias, which make up for the rounding of those of its norm.
+
+        That error would be the same in every token and output, so it would not average out.
+        """
+        exact = np.array(self._affine(norm, self._config.n_embd), np.float32)
+        (gain, shift), (own_gain, own_shift) = exact, exact.astype(net.dtype.numpy)
+        ratio = np.divide(gain, own_gain, out=np.ones_like(gain), where=own_gain != 0)
+        weight, bias = self._affine(name, self._config.n_embd, outputs)
+        return weight * ratio[:, None], bias + (shift - own_shift * ratio) @ weight
+
+    def _attention(self, net: Decoder, layer: str, x: Any, index: int) -> Any:
+        config, width, name = self._config, self._config.n_embd, f"{layer}.attn"
+        x = self._norm(net, f"{layer}.ln_1", x)
         scale = self.shape.head_size**-0.5 if config.scale_attn_weights else 1
         scale /= index + 1 if config.scale_attn_by_inverse_layer_idx else 1
-        weights, biases = (
-            np.split(a, 3, -1) for a in self._affine(f"{name}.c_attn", width, 3 * width)
-        )
+        packed = self._after_norm(net, f"{layer}.ln_1", f"{name}.c_attn", 3 * width)
+        weights, biases = (np.split(each, 3, -1) for each in packed)
         q = net.linear(f"{name}.q", x, weights[0] * scale, biases[0] * scale)
         k = net.linear(f"{name}.k", x, weights[1], biases[1])
         v = net.linear(f"{name}.v", x, weights[2], biases[2])
         context = net.attention(name, q, k, v)
         return net.linear(f"{name}.c_proj", context, *self._affine(f"{name}.c_proj", width, width))
 
-    def _mlp(self, net: Decoder, name: str, x: Any) -> Any:
-        config = self._config
+    def _mlp(self, net: Decoder, layer: str, x: Any) -> Any:
+        config, name = self._config, f"{layer}.mlp"
         width, inner = config.n_embd, config.n_inner or 4 * config.n_embd
-        x = net.linear(f"{name}.c_fc", x, *self._affine(f"{name}.c_fc", width, inner))
+        x = self._norm(net, f"{layer}.ln_2", x)
+        x = net.linear(
+            f"{name}.c_fc", x, *self._after_norm(net, f"{layer}.ln_2", f"{name}.c_fc", inner)
+        )
         if config.activation_function == "relu":
             x = net.activate(f"{name}.act", "RELU", x)
         else:
@@ -104,10 +120,8 @@ class Gpt2:
         positions = net.gather("wpe", net.constant("wpe.weight", places), net.positions)
         x = net.add("embedding", tokens, positions)
         for i in range(config.n_layer):
-            branch = self._attention(net, f"h.{i}.attn", self._norm(net, f"h.{i}.ln_1", x), i)
-            x = net.add(f"h.{i}.attn.residual", x, branch)
-            branch = self._mlp(net, f"h.{i}.mlp", self._norm(net, f"h.{i}.ln_2", x))
-            x = net.add(f"h.{i}.mlp.residual", x, branch)
+            x = net.add(f"h.{i}.attn.residual", x, self._attention(net, f"h.{i}", x, i))
+            x = net.add(f"h.{i}.mlp.residual", x, self._mlp(net, f"h.{i}", x))
         if not config.tie_word_embeddings:
             table = self._checkpoint.tensor("lm_head.weight", *table.shape)
         return net.head("lm_head", self._norm(net, "ln_f", net.last_tokens(x)), table)
