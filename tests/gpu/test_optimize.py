@@ -47,14 +47,20 @@ def let_swaps_gain(microseconds, monkeypatch, but=()):
     monkeypatch.setattr("trtmc.tensorrt_adapter.TensorRT.require_gpu", lambda _: None)
 
 
+@pytest.mark.parametrize(
+    ("losers", "spared"), [(PROMPTS_OWN, 3), (("prompt_attention",), 7), ((), 0)]
+)
 @pytest.mark.parametrize("family", FAMILIES)
-def test_a_small_gain_cuts_no_graph_of_tensorrts(family, tmp_path, monkeypatch, capsys):
+def test_a_small_gain_cuts_no_graph_of_tensorrts(
+    family, losers, spared, tmp_path, monkeypatch, capsys
+):
     module, options = FAMILIES[family]
     module.write_checkpoint(tmp_path, np.float16, **options)
-    let_swaps_gain(5, monkeypatch, but=PROMPTS_OWN)
+    let_swaps_gain(5, monkeypatch, but=losers)
     bundle = build(tmp_path, graph_transform=lambda network, _: optimizer.optimize(network))
-    assert kernels_in(bundle) == [LOGITS, STEP | WRITES[family] | LOGITS]
-    assert capsys.readouterr().err.count("not worth a cut") == 3
+    prompt = {} if losers else PROMPT | WRITES[family]
+    assert kernels_in(bundle) == [prompt | LOGITS, STEP | WRITES[family] | LOGITS]
+    assert capsys.readouterr().err.count("not worth a cut") == spared
 
 
 @pytest.mark.parametrize(

@@ -35,15 +35,19 @@ class Family(Protocol):
         """Adds the model's layers. Returns the logits of each sequence's last token, in fp32."""
 
 
-def _usual_input(capacity: int, name: str, shape: tuple[int, ...], dtype: Any) -> np.ndarray | None:
-    """For trying a kernel: positions that follow each other, well into the cache.
+def _usual_input(
+    capacity: int, stepping: bool, name: str, shape: tuple[int, ...], dtype: Any
+) -> np.ndarray | None:
+    """For trying a kernel: positions in a row, which for a step lie well into the cache.
 
     A kernel that takes one for each sequence may take them as a vector.
     """
     if name != "positions":
         return None
     length = min(shape[1], capacity) if len(shape) == 2 else 1
-    return np.resize(np.arange(length) + (capacity - length) * 3 // 4, shape).astype(dtype)
+    return np.resize(np.arange(length) + stepping * (capacity - length) * 3 // 4, shape).astype(
+        dtype
+    )
 
 
 class Decoder(Layers):
@@ -71,7 +75,7 @@ class Decoder(Layers):
             and batches[1] > 1
             and self._kv_heads == shape.heads
         )
-        notes_of(self.network).make_input = functools.partial(_usual_input, capacity)
+        notes_of(self.network).make_input = functools.partial(_usual_input, capacity, stepping)
         lengths = (1, 1, 1) if stepping else (1, min(_USUAL_PROMPT, capacity), capacity)
         tokens = list(zip(self._batches, lengths, strict=True))
         token_ids = self._input("token_ids", INT32, tokens)

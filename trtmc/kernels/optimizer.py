@@ -74,6 +74,8 @@ def _apply(
         say(f"{rewrite.title} is not tried: {error}")
         return []
     tried = [(*pair, result) for pair, result in zip(fitting, results, strict=True) if result]
+    if not tried:
+        return []
     cuts = Cuts(network)
     cutting = {id(r) for m, _, r in tried if cuts.is_cut_by(list(m.inputs.values()), m.outputs)}
     decisions = {
