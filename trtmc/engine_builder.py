@@ -9,7 +9,7 @@ from trtmc.dtypes import UINT8
 from trtmc.engine_edges import Edges
 from trtmc.kernel_layer import cast_operand, copy_shared_inputs, mention_default
 from trtmc.network_index import NetworkIndex, network_inputs, network_outputs
-from trtmc.network_notes import notes_of
+from trtmc.network_notes import live_drafts, notes_of
 from trtmc.operands import add_input, operand_of
 from trtmc.profiles import ShapeRange, checked_profile
 from trtmc.tensorrt_adapter import load_tensorrt
@@ -74,7 +74,7 @@ class EngineBuilder:
             checked_profile(network, {})
         if self._tuner is not None:
             self._tuner.apply(network)
-        for draft in notes_of(network).drafts.values():
+        for draft in live_drafts(network).values():
             if is_untuned(draft.call):
                 mention_default(draft.call.origin[0].name)
         if tensorrt.has_aliasing:

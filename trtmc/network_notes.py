@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from trtmc.carriers import Carrier
+from trtmc.network_index import NetworkIndex
 
 
 @dataclass(frozen=True)
@@ -64,6 +65,13 @@ _notes: "weakref.WeakKeyDictionary[Any, NetworkNotes]" = weakref.WeakKeyDictiona
 
 def notes_of(network: Any) -> NetworkNotes:
     return _notes.setdefault(network, NetworkNotes())
+
+
+def live_drafts(network: Any) -> dict[int, Draft]:
+    """Those that the engine will have."""
+    drafts = notes_of(network).drafts
+    live = {node.index for node in NetworkIndex(network).live_nodes()} if drafts else set()
+    return {i: each for i, each in drafts.items() if i in live}
 
 
 def look_up(network: Any, table: dict[Place, Any], tensor: Any) -> Any | None:

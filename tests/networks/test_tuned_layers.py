@@ -67,6 +67,16 @@ def test_with_tuning_off_the_default_is_mentioned_once(capfd):
     assert Engine(plan).run({"x": np.zeros(4)})["y"].tolist() == [2] * 4
 
 
+def test_the_default_of_a_layer_that_the_engine_leaves_out_is_not_mentioned(capfd):
+    builder, variants = new_builder(), trtmc.load_kernel(VARIANTS)
+    mention_default.cache_clear()
+    x = builder.add_input("x", "fp32", [4])
+    variants.add_to(builder.network, x)
+    builder.add_output("y", variants.add_to(builder.network, x, THREADS=256, EACH=1))
+    builder.build()
+    assert "runs its default config" not in capfd.readouterr().err
+
+
 def test_inspect_shows_a_bundles_table(tmp_path):
     need_builder()
     signature = "x: T[M, H], y: T[M, H], a: float -> z: T[M, H]"

@@ -6,8 +6,7 @@ from typing import Any
 
 from trtmc.autotune.problem import Problem, network_problem
 from trtmc.kernel import Kernel
-from trtmc.network_index import NetworkIndex
-from trtmc.network_notes import Draft, notes_of
+from trtmc.network_notes import Draft, live_drafts, notes_of
 from trtmc.operands import shape_of
 from trtmc.plugin import load_plugin
 from trtmc.profiles import ShapeRange, each_profile_shape
@@ -17,9 +16,7 @@ from trtmc.signature.expressions import substitute
 
 def open_drafts(network: Any) -> dict[int, Draft]:
     """Those that the engine will have, and whose config the caller has not fixed."""
-    drafts = notes_of(network).drafts
-    live = {node.index for node in NetworkIndex(network).live_nodes()} if drafts else set()
-    return {i: each for i, each in drafts.items() if i in live and not each.call.origin[1].pins}
+    return {i: each for i, each in live_drafts(network).items() if not each.call.origin[1].pins}
 
 
 def _sizes_now(network: Any, index: int, draft: Draft) -> dict[str, int] | None:
