@@ -17,6 +17,9 @@ _OUTPUT = flags.DEFINE_string("output", "model.bundle", "The bundle to write.")
 _PROMPT = flags.DEFINE_string("prompt", "Hello", "The text to continue.")
 _PRECISION = flags.DEFINE_string("precision", "fp16", "With fp32, only the kernel is in fp16.")
 _LEVEL = flags.DEFINE_integer("optimization_level", None, "TensorRT's; 0 builds soonest.")
+_OPTIMIZE = flags.DEFINE_bool(
+    "optimize", True, "In fp16 and with a GPU, use trtmc's kernels for the rest of the model."
+)
 
 LIBRARY = Path(__file__).with_name("residual_add.so")
 
@@ -37,6 +40,7 @@ def main(_: list[str]) -> None:
             precision=_PRECISION.value,
             graph_transform=swap_residual_adds,
             optimization_level=_LEVEL.value,
+            optimize=_OPTIMIZE.value and _PRECISION.value == "fp16" and not why_no_gpu(),
         )
     )
     if cause := why_no_gpu():

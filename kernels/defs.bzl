@@ -27,14 +27,14 @@ def elementwise_search(default_values):
         "rule": "VALUES >= 8 or R * H <= 1048576",
     }
 
-def rewrite(title, pattern, order, function = "run", scalars = {}, transposed = [], widens = False, unless = None, stream = None):
+def rewrite(title, pattern, order, function = "run", scalars = {}, transposed = [], widens = False, unless = None, stream = None, alone = False):
     """One way for trtmc.kernels.optimize to use a kernel.
 
     Args:
       title: what its table calls it.
       pattern: for trtmc.graph.find. Its names are those of the kernel's arguments.
       order: the lowest is tried first, so a large region comes before its parts, and one with a
-        matrix product before those with none.
+        matrix product before those with none, unless it is `alone`.
       function: the library's.
       scalars: further arguments.
       transposed: the inputs that must be constants, and that the kernel takes transposed.
@@ -42,11 +42,13 @@ def rewrite(title, pattern, order, function = "run", scalars = {}, transposed = 
       unless: a glob of layers' names. It is not tried on a network that has such a layer.
       stream: the input that is a residual stream, and that `FUNCTION_wide` takes in fp32. If it
         is `residual`, the output carries that stream on, in the type `Y`.
+      alone: whether it is tried only where TensorRT has nothing to fuse the region with.
 
     Returns:
       An entry for `manifest`.
     """
     return {
+        "alone": alone,
         "function": function,
         "order": order,
         "pattern": pattern,

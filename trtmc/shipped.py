@@ -27,6 +27,7 @@ class Rewrite:
     widens: bool
     unless: str | None
     stream: str | None
+    alone: bool
 
 
 def _manifests() -> dict[str, Path]:

@@ -55,12 +55,13 @@ def _qkv(norm, biased, order):
         transposed = [each + "_weight" for each in parts],
     )
 
-def rewrites(product, order):
+def rewrites(product, order, last_order):
     """Those of `run` and `qkv`.
 
     Args:
       product: what their titles call it.
-      order: the first of the four that they take.
+      order: the first of the four that the fused ones take.
+      last_order: that of a bare product, which follows all kernels that could be its neighbours.
 
     Returns:
       Entries for `manifest`.
@@ -88,4 +89,9 @@ def rewrites(product, order):
         "x, weight, residual -> residual(residual, x @ weight)",
     ]:
         found.append(rewrite(product + " + residual", pattern, order = order + 3, stream = "residual", transposed = ["weight"]))
+    for title, pattern in [
+        (product + " + bias", "x, weight, bias: vector -> x @ weight + bias"),
+        (product, "x, weight -> x @ weight"),
+    ]:
+        found.append(rewrite(title, pattern, order = last_order, alone = True, transposed = ["weight"]))
     return found

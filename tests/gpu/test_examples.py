@@ -24,11 +24,15 @@ def test_identity_copy():
 
 
 def test_gpt2_residual_add(tmp_path):
-    gpt2.write_checkpoint(tmp_path, n_embd=768, n_inner=64, n_layer=1)
-    shown = example("gpt2_residual_add", "--model=.", "--optimization_level=0", cwd=tmp_path)
+    need_builder()
+    gpt2.write_checkpoint(tmp_path, n_embd=768, n_head=12, n_inner=64, n_layer=1)
+    script = ROOT / "examples/gpt2_residual_add.py"
+    shown = python(script, "--model=.", "--optimization_level=0", cwd=tmp_path)
     assert "replaces h.0.attn.residual" in command("inspect", tmp_path / "model.bundle").stdout
+    assert ("needs a GPU" in shown.stdout) == bool(why_no_gpu())
     need_gpu()
-    assert "\nHello" in shown
+    assert "\nHello" in shown.stdout
+    assert "matvec + bias" in shown.stderr and "not kept" not in shown.stderr, shown.stderr
 
 
 def test_six_ways():

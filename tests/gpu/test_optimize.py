@@ -7,9 +7,10 @@ import numpy as np
 import pytest
 from safetensors.numpy import save_file
 
+import trtmc
 from tests.support import gpt2, llama
 from tests.support.engines import need_gpu
-from tests.support.files import FIXTURES, LAYER_NORM, command
+from tests.support.files import FIXTURES, LAYER_NORM, RESIDUAL_ADD, command
 from tests.support.models import build, check_logits
 from trtmc import graph
 from trtmc.autotune.networks import problems_of
@@ -19,6 +20,10 @@ from trtmc.kernels import optimizer
 FAMILIES = {
     "gpt2": (gpt2, {"n_embd": 64, "n_positions": 80}),
     "llama": (llama, {"max_position_embeddings": 80}),
+}
+WIDTH_768 = {
+    "gpt2": {"n_embd": 768, "n_head": 12, "n_inner": 64},
+    "llama": {"hidden_size": 768, "num_attention_heads": 12},
 }
 WRITES = {"gpt2": {"cache_write": 2}, "llama": {"rotary_cache_write": 2}}
 # The stream is in fp32 from the first residual add to the last.
@@ -93,6 +98,31 @@ def test_every_swap_that_fits_gives_the_models_logits(
     ]
     assert sum(name.endswith(".residual") for name in replaced) == 4
     assert not [name for name in replaced if name.startswith("trtmc.")]
+    check_logits(bundle, lambda tokens: module.logits(*model, tokens), rng, 3e-2, capacity=80)
+
+
+@pytest.mark.parametrize("losers", [(), ("matmul.qkv",)], ids=["all", "no qkv"])
+@pytest.mark.parametrize("family", FAMILIES)
+def test_a_product_beside_a_users_kernel_is_replaced_unless_tensorrt_could_fuse_it(
+    family, losers, tmp_path, rng, monkeypatch
+):
+    module, options = FAMILIES[family]
+    model = module.write_checkpoint(tmp_path, np.float16, **options | WIDTH_768[family])
+    add = trtmc.load_kernel(RESIDUAL_ADD, name="my_family.residual_add")
+    let_swaps_gain(100, monkeypatch, but=losers)
+
+    def transform(network, _):
+        graph.replace_all(network, "residual_add", add)
+        optimizer.optimize(network)
+
+    bundle = build(tmp_path, graph_transform=transform)
+    common = {add.name: 4} | WRITES[family] | LOGITS
+    # If q, k and v lose as one, they stay with TensorRT, which makes one product of them.
+    first = {"matmul.qkv": 2} if not losers else {"add_layer_norm": 1} if family == "gpt2" else {}
+    assert kernels_in(bundle) == [
+        common | {"prompt_attention": 2, "matmul": 6} | first,
+        common | {"decode_attention": 2, "matvec": 6, "matvec.qkv": 2},
+    ]
     check_logits(bundle, lambda tokens: module.logits(*model, tokens), rng, 3e-2, capacity=80)
 
 

@@ -1,4 +1,4 @@
-"""Whether a swap would cut in two a graph that TensorRT compiles as one."""
+"""What a swap would cost TensorRT: a graph cut in two, or a fusion."""
 
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -19,7 +19,7 @@ class Cuts:
 
     def __init__(self, network: Any) -> None:
         self._view, self._kernels = NetworkView(network), notes_of(network).kernel_layers
-        live = self._view.live_nodes()
+        self._live = live = self._view.live_nodes()
         self._before_higher = {
             rank: self._behind(t for each in live if self._rank([each]) > rank for t in each.inputs)
             for rank in (_OTHER, _PRODUCT_WITH_WEIGHTS, _ATTENTION)
@@ -48,3 +48,11 @@ class Cuts:
             any(self._view.producer(each) in self._before_higher[rank] for each in outputs)
             and self._rank(self._behind(inputs)) > rank
         )
+
+    def is_alone(self, inputs: Sequence[Any], outputs: Sequence[Any]) -> bool:
+        """Whether no other layer of TensorRT's reads the region's inputs or outputs."""
+        edge = set(map(id, inputs))
+        own = self._view.upstream(outputs, lambda each: id(each) in edge)
+        tensors = (each for each in (*inputs, *outputs) if not self._view.is_constant(each))
+        readers = {node for each in tensors for node in self._view.readers(each)}
+        return all(node.index in self._kernels for node in (readers & self._live) - own)

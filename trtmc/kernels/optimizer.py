@@ -64,6 +64,9 @@ def _apply(
         matches = graph.find(rewrite.pattern, shared=True)
     except GraphError:
         return []
+    cuts = Cuts(network)
+    if rewrite.alone:
+        matches = [m for m in matches if cuts.is_alone(list(m.inputs.values()), m.outputs)]
     fitting = [(each, own) for each in matches if (own := _proposal(graph, rewrite, each))]
     proposals = [own for _, own in fitting]
     try:
@@ -74,9 +77,6 @@ def _apply(
         say(f"{rewrite.title} is not tried: {error}")
         return []
     tried = [(*pair, result) for pair, result in zip(fitting, results, strict=True) if result]
-    if not tried:
-        return []
-    cuts = Cuts(network)
     cutting = {id(r) for m, _, r in tried if cuts.is_cut_by(list(m.inputs.values()), m.outputs)}
     decisions = {
         id(r): Decision(rewrite.title, r, _is_faster(r, id(r) in cutting)) for _, _, r in tried
