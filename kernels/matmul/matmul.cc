@@ -1,6 +1,7 @@
 // The host half: check the arguments, and launch the norm and then the product.
 #include <tvm/ffi/function.h>
 
+#include <algorithm>
 #include <atomic>
 
 #include "kernels/linear/call.h"
@@ -17,6 +18,9 @@ using namespace linear;
 struct Tile {
   int64_t rows, columns;
 };
+
+constexpr int kRowsWithRests = kHopperRows / 2;  // where they cost next to nothing
+constexpr int64_t kMaxSlices = 8, kLeastSlice = 512;
 
 constexpr int kTileCount = 5;
 constexpr Tile kTiles[kTileCount] = {{32, 32}, {32, 64}, {64, 64}, {64, 128}, {128, 128}};
@@ -52,21 +56,65 @@ const tvm::ffi::CubinKernel& product_kernel(const Call& call, int tile) {
   return kernel;
 }
 
-void start(Call& call, TensorView normed, int tile) {
-  Problem& p = call.p;
-  TVM_FFI_CHECK(call.blocks <= 65535, ValueError) << "the weights have over 65535 tiles of rows";
-  if (call.blocks == 0 || p.rows == 0) return;
-  if (p.norm_weight) {
-    static const tvm::ffi::CubinKernel norms[2][2] = {
-        {named("norm_bf16"), named("wide_norm_bf16")},
-        {named("norm_fp16"), named("wide_norm_fp16")}};
-    NormProblem norm{p, data_of("normed", normed, call.type(), int64_t{p.rows} * p.k)};
-    launch_dependent(norms[call.is_fp16][p.x_is_fp32], call.device, tvm::ffi::dim3(p.rows),
-                     kNormThreads, &norm);
-    p.x = norm.normed;
+// As many as leave each block a multiprocessor of its own, and enough of K to pay for the exchange.
+int slices_of(int64_t tiles, int k, int device) {
+  static std::atomic<int> known[trtmc::kMaxDevices];
+  int multiprocessors = known[device];
+  if (multiprocessors == 0) {
+    TVM_FFI_CHECK_CUBIN_LAUNCHER_CUDA_ERROR(
+        cuDeviceGetAttribute(&multiprocessors, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, device));
+    known[device] = multiprocessors;
   }
-  const tvm::ffi::dim3 grid(ceil_div(p.rows, kTiles[tile].rows), call.blocks);
-  launch_dependent(product_kernel(call, tile), call.device, grid, kThreads, &p, kSharedBytes);
+  const int64_t most = std::min({kMaxSlices, multiprocessors / tiles, int64_t{k} / kLeastSlice});
+  int slices = 1;
+  while (2 * slices <= most) slices *= 2;
+  return slices;
+}
+
+CUtensorMap map_of(const void* matrix, int rows, int k, int box_rows) {
+  const cuuint64_t sizes[] = {cuuint64_t(k), cuuint64_t(rows)}, stride = 2 * sizes[0];
+  const cuuint32_t box[] = {kHopperDepth, cuuint32_t(box_rows)}, steps[] = {1, 1};
+  CUtensorMap map{};
+  if (rows == 0) return map;
+  TVM_FFI_CHECK_CUBIN_LAUNCHER_CUDA_ERROR(cuTensorMapEncodeTiled(
+      &map, CU_TENSOR_MAP_DATA_TYPE_UINT16, 2, const_cast<void*>(matrix), sizes, &stride, box,
+      steps, CU_TENSOR_MAP_INTERLEAVE_NONE, CU_TENSOR_MAP_SWIZZLE_128B,
+      CU_TENSOR_MAP_L2_PROMOTION_L2_256B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE));
+  return map;
+}
+
+// The normalized rows then take the place of x.
+void normalize(const Call& call, Problem& p, TensorView normed) {
+  static const tvm::ffi::CubinKernel norms[2][2] = {{named("norm_bf16"), named("wide_norm_bf16")},
+                                                    {named("norm_fp16"), named("wide_norm_fp16")}};
+  const int64_t room = normed.numel() / p.k;
+  TVM_FFI_CHECK(room >= p.rows, ValueError) << "normed must have as many rows as x";
+  p.has_rests = p.rows <= kRowsWithRests && room >= 2 * p.rows;
+  NormProblem norm{p, data_of("normed", normed, call.type(), normed.numel())};
+  launch_dependent(norms[call.is_fp16][p.x_is_fp32], call.device, tvm::ffi::dim3(p.rows),
+                   kNormThreads, &norm);
+  p.x = norm.normed;
+}
+
+void start(const Call& call, TensorView normed, int tile) {
+  TVM_FFI_CHECK(call.blocks <= 65535, ValueError) << "the weights have over 65535 tiles of rows";
+  if (call.blocks == 0 || call.p.rows == 0) return;
+  MappedProblem given{{call.p, false}};  // a small tile's kernel takes only its first member
+  Problem& p = given.p;
+  if (p.norm_weight) normalize(call, p, normed);
+  const int height = kTiles[tile].rows >> p.has_rests;
+  tvm::ffi::dim3 grid(ceil_div(p.rows, height), call.blocks);
+  int capability, threads = kThreads;
+  TVM_FFI_CHECK_CUBIN_LAUNCHER_CUDA_ERROR(trtmc::known_capability(call.device, &capability));
+  if (capability == 90 && kTiles[tile].rows >= kHopperRows) {
+    given.x = map_of(p.x, p.rows << p.has_rests, p.k, height);
+    for (int i = 0; i < 3; ++i)
+      given.weights[i] = map_of(p.products[i].weight, p.products[i].n, p.k, p.columns);
+    if (p.up_weight) given.weights[1] = map_of(p.up_weight, p.products[0].n, p.k, p.columns);
+    threads = kHopperThreads, grid.z = slices_of(int64_t{grid.x} * grid.y, p.k, call.device);
+  }
+  launch_dependent(product_kernel(call, tile), call.device, grid, threads, &given, kSharedBytes,
+                   grid.z);
 }
 
 void run(TensorView x, TensorView weight, OptionalTensor bias, OptionalTensor residual,

@@ -8,16 +8,21 @@
 
 namespace kernels {
 
+// `cluster` counts blocks along z. Above 1 it needs architecture 90.
 inline void launch_dependent(const tvm::ffi::CubinKernel& kernel, int device, tvm::ffi::dim3 grid,
-                             unsigned threads, void* parameters, unsigned shared_bytes = 0) {
+                             unsigned threads, void* parameters, unsigned shared_bytes = 0,
+                             unsigned cluster = 1) {
   int capability;
   TVM_FFI_CHECK_CUBIN_LAUNCHER_CUDA_ERROR(trtmc::known_capability(device, &capability));
-  CUlaunchAttribute overlap{};
-  overlap.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION;
-  overlap.value.programmaticStreamSerializationAllowed = 1;
+  CUlaunchAttribute attributes[2]{};
+  attributes[0].id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION;
+  attributes[0].value.programmaticStreamSerializationAllowed = 1;
+  attributes[1].id = CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION;
+  attributes[1].value.clusterDim = {1, 1, cluster};
+  const unsigned count = cluster > 1 ? 2 : capability >= 90;
   const auto stream = static_cast<CUstream>(TVMFFIEnvGetStream(kDLCUDA, device));
-  const CUlaunchConfig config{grid.x, grid.y,       grid.z, threads,  1,
-                              1,      shared_bytes, stream, &overlap, capability >= 90};
+  const CUlaunchConfig config{grid.x, grid.y,       grid.z, threads,    1,
+                              1,      shared_bytes, stream, attributes, count};
   TVM_FFI_CHECK_CUBIN_LAUNCHER_CUDA_ERROR(cuLaunchKernelEx(
       &config, reinterpret_cast<CUfunction>(kernel.GetHandle()), &parameters, nullptr));
 }

@@ -18,7 +18,7 @@ from trtmc import device, kernels
 from trtmc.dtypes import parse_dtype
 from trtmc.graph.memory_checks import check_memory
 from trtmc.graph.verification import relative_errors
-from trtmc.kernel import call_of, named_arguments
+from trtmc.kernel import call_of, load_kernel, named_arguments
 from trtmc.runtime import DeviceArray
 from trtmc.signature.call import TensorType
 
@@ -36,7 +36,7 @@ def random(rng, dtype):
     return lambda *shape, by=1, about=0: (about + by * rng.normal(size=shape)).astype(own)
 
 
-def check(kernel, arguments, expected, dtype):
+def check(kernel, arguments, expected, dtype, tolerance=None):
     arrays = {name: a for name, a in arguments.items() if isinstance(a, np.ndarray)}
     types = {name: TensorType(parse_dtype(a.dtype), a.shape) for name, a in arrays.items()}
     usage = call_of(kernel, named_arguments(kernel, (), arguments | types)).origin[1]
@@ -50,7 +50,7 @@ def check(kernel, arguments, expected, dtype):
         found = kernel(**arguments, **config, out=out)
         pairs = (found, expected) if isinstance(found, tuple) else ([found], [expected])
         for own, wanted in zip(*pairs, strict=True):
-            assert relative_errors(own, wanted).max() <= TOLERANCES[dtype], config
+            assert relative_errors(own, wanted).max() <= (tolerance or TOLERANCES[dtype]), config
 
 
 @pytest.mark.parametrize("shape", SHAPES, ids=str)
@@ -145,6 +145,8 @@ def test_prompt_attention(random, rng, dtype, heads, group, capacity, size, leng
 
 PRODUCTS = [("matvec", *each) for each in [(1, 1, 8), (1, 577, 576), (8, 100, 3080), (19, 33, 200)]]
 PRODUCTS += [("matmul", *each) for each in [(1, 4, 8), (33, 132, 3080), (261, 68, 200)]]
+# On Hopper, K is in 2, 1 and 8 slices.
+PRODUCTS += [("matmul", *each) for each in [(23, 140, 1160), (150, 900, 520), (70, 36, 4104)]]
 
 
 @pytest.mark.parametrize(("name", "rows", "n", "k"), PRODUCTS)
@@ -190,6 +192,23 @@ def test_a_wide_stream_keeps_the_digits_that_a_narrow_one_loses(random, dtype, n
     np.testing.assert_array_equal(kernel(x, -weight, residual=total, Y=dtype), start)
     with pytest.raises(Exception, match="an x in fp32 needs norm_weight"):
         kernel(x.astype(np.float32), weight)
+
+
+@pytest.mark.parametrize("rows", [1, 32])
+def test_matmul_of_few_rows_loses_nothing_to_the_rounding_of_their_norm(random, dtype, rows):
+    named = {"x": random(rows, 1544), "weight": random(72, 1544), "norm_weight": random(1544)}
+    expected = matmul(**named)
+    assert relative_errors(matmul(**named, exact_rows=0), expected).max() > 2**-13
+    check(kernels.load("matmul", "run_wide"), named | {"Y": "fp32"}, expected, dtype, 2**-15)
+
+
+def test_matmul_takes_a_workspace_with_no_room_for_rests(random, dtype):
+    shipped = kernels.load("matmul")
+    signature = str(shipped.signature).replace("max(R, min(2 * R, 64))", "R")
+    assert "normed: T[R, K]" in signature
+    kernel = load_kernel(shipped.library, name="tight_matmul", signature=signature)
+    named = {"x": random(5, 72), "weight": random(20, 72), "norm_weight": random(72)}
+    check(kernel, named, matmul(**named, exact_rows=0), dtype)
 
 
 @pytest.mark.parametrize(("name", "rows"), [("matvec", 1), ("matmul", 200)])
