@@ -58,15 +58,9 @@ struct Moments {
 };
 
 template <class T, class X>
-__device__ float normalized(const Eight<X>& x, float2 norm, const uint4& scale, const uint4& shift,
-                            int i) {
-  return (x[i] - norm.x) * norm.y * as_pack<T>(scale)[i] + as_pack<T>(shift)[i];
-}
-
-template <class T, class X>
 __device__ uint4 normalized(const Eight<X>& x, float2 norm, const uint4& scale,
                             const uint4& shift) {
-  const auto pack = rounded<T, 8>([&](int i) { return normalized<T>(x, norm, scale, shift, i); });
+  const auto pack = rounded<T, 8>([&](int i) { return (x[i] - norm.x) * norm.y * as_pack<T>(scale)[i] + as_pack<T>(shift)[i]; });
   return reinterpret_cast<const uint4&>(pack);
 }
 

@@ -15,11 +15,7 @@ constexpr int kSharedBytes = 96 << 10;
 constexpr int kHopperRows = 64;
 constexpr int kHopperThreads = kThreads + 32, kHopperDepth = 64;
 
-struct Problem : linear::Problem {
-  // A rest is what a normalized value loses to rounding. If there are rests, their rows follow all
-  // those of x, they fill the lower half of each tile, and their GEMMs are added to x's.
-  bool has_rests;
-};
+using linear::Problem;
 
 struct NormProblem {
   Problem p;

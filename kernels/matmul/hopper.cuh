@@ -32,8 +32,7 @@ class HopperTile {
         p_(given.p),
         own_(gemm_of(p_, blockIdx.y)),
         sStages_(static_cast<char*>(sStages)),
-        height_(kM >> p_.has_rests),
-        first_row_(blockIdx.x * height_),
+        first_row_(blockIdx.x * kM),
         first_column_((blockIdx.y - own_.first_block) * p_.columns),
         slice_bits_(__ffs(gridDim.z) - 1),
         first_k_(start_of(blockIdx.z)),
@@ -58,8 +57,8 @@ class HopperTile {
     if (!loads) prefetch_constants();
     wait_for_earlier();
 
-    const int share = height_ >> slice_bits_, top = first_row_ + blockIdx.z * share;
-    const Sums sSums{reinterpret_cast<float*>(sStages_), 1 << (slice_bits_ + p_.has_rests),
+    const int share = kM >> slice_bits_, top = first_row_ + blockIdx.z * share;
+    const Sums sSums{reinterpret_cast<float*>(sStages_), 1 << slice_bits_,
                      kParts * share, share};
     float rSums[kWidth / 2] = {};
     if (!loads) {
@@ -126,7 +125,6 @@ class HopperTile {
       copy(weights(), first_column_, kM);
       if (p_.up_weight) copy(given_.weights[1], first_column_, kM + kN / 2);
       copy(given_.x, first_row_, 0);
-      if (p_.has_rests) copy(given_.x, p_.rows + first_row_, kM / 2);
     }
   }
 
@@ -184,11 +182,9 @@ class HopperTile {
     const int group = warp / 4, share = sSums.part_rows;
 #pragma unroll
     for (int h = 0; h < 2; ++h) {
-      const int tile_row = row_of(group) + warp % 4 * 16 + threadIdx.x % 32 / 4 + 8 * h;
-      const int row = tile_row & (height_ - 1);
+      const int row = row_of(group) + warp % 4 * 16 + threadIdx.x % 32 / 4 + 8 * h;
       if (first_row_ + row >= p_.rows) continue;
-      const int source = (blockIdx.z << p_.has_rests) + (tile_row >= height_);
-      float* sRow = sSums.row(source, part_of(group), row & (share - 1));
+      float* sRow = sSums.row(blockIdx.z, part_of(group), row & (share - 1));
       if (slice_bits_) sRow = in_block(row >> (__ffs(share) - 1), sRow);
       float2* sPairs = reinterpret_cast<float2*>(sRow + column_of(group)) + threadIdx.x % 4;
 #pragma unroll
@@ -201,7 +197,7 @@ class HopperTile {
   const Problem& p_;
   const Gemm& own_;
   char* const sStages_;
-  const int height_, first_row_, first_column_;  // of the tile, in y
+  const int first_row_, first_column_;  // of the tile, in y
   const int slice_bits_, first_k_, end_k_;
   Barrier *sFull_, *sEmpty_;  // one for each stage
 };

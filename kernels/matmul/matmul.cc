@@ -19,7 +19,6 @@ struct Tile {
   int64_t rows, columns;
 };
 
-constexpr int kRowsWithRests = kHopperRows / 2;  // where they cost next to nothing
 constexpr int64_t kMaxSlices = 8, kMinSlice = 512;
 
 constexpr int kTileCount = 5;
@@ -87,9 +86,8 @@ CUtensorMap map_of(const void* matrix, int rows, int k, int box_rows) {
 void normalize(const Call& call, Problem& p, TensorView normed) {
   static const tvm::ffi::CubinKernel norms[2][2] = {{named("norm_bf16"), named("wide_norm_bf16")},
                                                     {named("norm_fp16"), named("wide_norm_fp16")}};
-  const int64_t room = normed.numel() / p.k;
-  TVM_FFI_CHECK(room >= p.rows, ValueError) << "normed must have as many rows as x";
-  p.has_rests = p.rows <= kRowsWithRests && room >= 2 * p.rows;
+  // Stored engines may pass more rows than that.
+  TVM_FFI_CHECK(normed.numel() / p.k >= p.rows, ValueError) << "normed must have as many rows as x";
   NormProblem norm{p, data_of("normed", normed, call.type(), normed.numel())};
   launch_dependent(norms[call.is_fp16][p.x_is_fp32], call.device, tvm::ffi::dim3(p.rows),
                    kNormThreads, &norm);
@@ -99,15 +97,15 @@ void normalize(const Call& call, Problem& p, TensorView normed) {
 void start(const Call& call, TensorView normed, int tile) {
   TVM_FFI_CHECK(call.blocks <= 65535, ValueError) << "the weights have over 65535 tiles of rows";
   if (call.blocks == 0 || call.p.rows == 0) return;
-  MappedProblem given{{call.p, false}};  // a small tile's kernel takes only its first member
+  MappedProblem given{call.p};  // a small tile's kernel takes only its first member
   Problem& p = given.p;
   if (p.norm_weight) normalize(call, p, normed);
-  const int height = kTiles[tile].rows >> p.has_rests;
+  const int height = kTiles[tile].rows;
   tvm::ffi::dim3 grid(ceil_div(p.rows, height), call.blocks);
   int capability, threads = kThreads;
   TVM_FFI_CHECK_CUBIN_LAUNCHER_CUDA_ERROR(trtmc::known_capability(call.device, &capability));
   if (capability == 90 && kTiles[tile].rows >= kHopperRows) {
-    given.x = map_of(p.x, p.rows << p.has_rests, p.k, height);
+    given.x = map_of(p.x, p.rows, p.k, height);
     for (int i = 0; i < 3; ++i)
       given.weights[i] = map_of(p.gemms[i].weight, p.gemms[i].n, p.k, p.columns);
     if (p.up_weight) given.weights[1] = map_of(p.up_weight, p.gemms[0].n, p.k, p.columns);

@@ -41,15 +41,8 @@ __device__ void normalize(const Problem& p, T* gNormed) {
   moments.sum_over_lanes(kNormThreads / 32);
   const float2 norm = moments.norm(p);
   gNormed += int64_t{blockIdx.x} * p.k;
-  for (int k = first; k < p.k; load_at(k += 8 * kNormThreads)) {
-    const auto exact =
-        rounded<float, 8>([&](int i) { return normalized<T>(rX, norm, rScale, rShift, i); });
-    const auto own = rounded<T, 8>([&](int i) { return exact[i]; });
-    store(gNormed + k, own);
-    if (p.has_rests)
-      store(gNormed + p.rows * int64_t{p.k} + k,
-            rounded<T, 8>([&](int i) { return exact[i] - own[i]; }));
-  }
+  for (int k = first; k < p.k; load_at(k += 8 * kNormThreads))
+    *reinterpret_cast<uint4*>(gNormed + k) = normalized<T>(rX, norm, rScale, rShift);
 }
 
 }  // namespace matmul

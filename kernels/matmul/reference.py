@@ -1,7 +1,5 @@
-"""What the kernel computes: the same as matvec, but it does not round a few normalized rows."""
-
-import functools
+"""What the kernel computes, which is the same as matvec."""
 
 from kernels.matvec.reference import matvec
 
-matmul = functools.partial(matvec, exact_rows=32)
+matmul = matvec

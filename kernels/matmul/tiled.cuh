@@ -24,8 +24,7 @@ class Tile {
       : p_(p),
         own_(gemm_of(p, blockIdx.y)),
         sStages_(sStages),
-        height_(kM >> p.has_rests),
-        first_row_(blockIdx.x * height_),
+        first_row_(blockIdx.x * kM),
         first_column_((blockIdx.y - own_.first_block) * p.columns),
         warp_m_(threadIdx.x / 32 % kAlongM * kWarpM),
         warp_n_(threadIdx.x / 32 / kAlongM % kAlongN * kWarpN),
@@ -35,11 +34,11 @@ class Tile {
       const int row = i * kRowsAtOnce + threadIdx.x / kChunks;
       const bool is_x = i * kRowsAtOnce < kM, is_up = row - kM >= p.columns;
       const int index =
-          is_x ? first_row_ + (row & (height_ - 1)) : first_column_ + row - kM - is_up * p.columns;
-      const bool exists = index < (is_x ? p.rows : own_.n), is_rest = is_x && row >= height_;
+          is_x ? first_row_ + row : first_column_ + row - kM - is_up * p.columns;
+      const bool exists = index < (is_x ? p.rows : own_.n);
       const void* matrix = is_x ? p.x : is_up ? p.up_weight : own_.weight;
       gRows_[i] =
-          static_cast<const T*>(matrix) + int64_t{exists ? index + is_rest * p.rows : 0} * p.k;
+          static_cast<const T*>(matrix) + int64_t{exists ? index : 0} * p.k;
       existing_ |= exists << i;
     }
   }
@@ -62,10 +61,9 @@ class Tile {
       spare = slot, slot = slot + 1 < kStages ? slot + 1 : 0;
     }
     wait_for_fills<0>();
-    const SharedSums<kN, kAlongK> sSums{reinterpret_cast<float*>(sStages_), 1 + p_.has_rests,
-                                        kM / 2, kM};
+    const SharedSums<kN, kAlongK> sSums{reinterpret_cast<float*>(sStages_), 1, 0, kM};
     share_sums(sSums.row(0, warp_k_, warp_m_) + warp_n_);
-    const Window window{first_row_, min(height_, p_.rows - first_row_), first_column_};
+    const Window window{first_row_, min(kM, p_.rows - first_row_), first_column_};
     finish<T, kM == 32 ? kN / 32 : 4>(p_, own_, window, sSums);
   }
 
@@ -131,7 +129,7 @@ class Tile {
   const Problem& p_;
   const Gemm& own_;
   uint4* const sStages_;
-  const int height_, first_row_, first_column_;  // of the tile, in y
+  const int first_row_, first_column_;  // of the tile, in y
   const int warp_m_, warp_n_, warp_k_;
   const T* gRows_[kFills];  // those of x, and then of the weights, that this thread fills
   unsigned existing_ = 0;   // a bit for each

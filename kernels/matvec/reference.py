@@ -1,6 +1,6 @@
 """What the kernel computes. `qkv` is three of these, and `logits` one in fp32.
 
-With over `exact_rows` rows, the normalized input has the weights' type, as between two layers.
+The normalized input has the weights' type, as between two layers.
 """
 
 from collections.abc import Callable
@@ -31,13 +31,11 @@ def matvec(
     norm_bias: np.ndarray | None = None,
     activation: str = "none",
     eps: float = 1e-5,
-    exact_rows: int = 0,
 ) -> np.ndarray:
-    own = weight.dtype if x.size > exact_rows * x.shape[-1] else np.dtype(float)
     if norm_weight is not None and norm_bias is not None:
-        x = layer_norm(x, norm_weight, norm_bias, eps).astype(own)
+        x = layer_norm(x, norm_weight, norm_bias, eps).astype(weight.dtype)
     elif norm_weight is not None:
-        x = rms_norm(x, norm_weight, eps).astype(own)
+        x = rms_norm(x, norm_weight, eps).astype(weight.dtype)
     y = x.astype(float) @ weight.astype(float).T
     y = ACTIVATIONS[activation](y if bias is None else y + bias.astype(float))
     if up_weight is not None:

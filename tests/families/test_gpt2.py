@@ -37,31 +37,6 @@ def test_fp32_in_a_batch_and_with_every_option(tmp_path, rng):
     np.testing.assert_allclose(found, expected, atol=1e-4)
 
 
-def test_a_product_makes_up_for_the_rounding_of_its_norms_weights(tmp_path, rng):
-    gpt2.write_checkpoint(tmp_path, n_layer=1, n_inner=4096)
-    exact = load_file(tmp_path / "model.safetensors")
-    exact["h.0.ln_2.weight"][:2] = 0, 1e-9
-    # These are exact in fp16, which leaves the norm's bias as the only error of k.
-    exact["h.0.ln_1.weight"][:], exact["h.0.attn.c_attn.bias"][:] = 1, 0
-    exact["h.0.attn.c_attn.weight"][:] = rng.choice([-0.25, 0.25], (32, 96))
-    save_file(exact, tmp_path / "model.safetensors")
-    found = {}
-
-    def read(network, _):
-        own = graph.Graph(network)
-        for layer in own.layers("h.0.*", type="CONSTANT"):
-            found[layer.name[4:]] = own.values(layer.get_output(0)).astype(float).squeeze()
-
-    build(tmp_path, precision="fp16", graph_transform=read)
-    gain, weight = exact["h.0.ln_2.weight"][2:, None], exact["h.0.mlp.c_fc.weight"][2:]
-    own_gain, own_weight = found["ln_2.weight"][2:, None], found["mlp.c_fc.weight"][2:]
-    drift = (own_gain * own_weight / (gain * weight) - 1).mean(1)
-    assert np.abs(drift).max() < np.abs(own_gain / gain - 1).max() / 10
-    shift, keys = exact["h.0.ln_1.bias"], exact["h.0.attn.c_attn.weight"][:, 32:64]
-    left = found["ln_1.bias"] @ found["attn.k.weight"] + found["attn.k.bias"] - shift @ keys
-    assert np.abs(left).max() < np.abs((found["ln_1.bias"] - shift) @ keys).max() / 10
-
-
 def test_fp16_with_the_cute_dsl_residual_add(tmp_path, rng):
     model = gpt2.write_checkpoint(tmp_path, np.float16, n_embd=768, n_inner=64, n_head=12)
     add, calls = trtmc.load_kernel(RESIDUAL_ADD), []

@@ -195,21 +195,13 @@ def test_a_wide_stream_keeps_the_digits_that_a_narrow_one_loses(random, dtype, n
         kernel(x.astype(np.float32), weight)
 
 
-@pytest.mark.parametrize("rows", [1, 32])
-def test_matmul_of_few_rows_loses_nothing_to_the_rounding_of_their_norm(random, dtype, rows):
-    named = {"x": random(rows, 1544), "weight": random(72, 1544), "norm_weight": random(1544)}
-    expected = matmul(**named)
-    assert relative_errors(matmul(**named, exact_rows=0), expected).max() > 2**-13
-    check(kernels.load("matmul", "run_wide"), named | {"Y": "fp32"}, expected, dtype, 2**-15)
-
-
-def test_matmul_takes_a_workspace_with_no_room_for_rests(random, dtype):
+def test_matmul_takes_the_larger_workspace_that_stored_engines_pass(random, dtype):
     shipped = kernels.load("matmul")
-    signature = str(shipped.signature).replace("max(R, min(2 * R, 64))", "R")
-    assert "normed: T[R, K]" in signature
-    kernel = load_kernel(shipped.library, name="tight_matmul", signature=signature)
+    signature = str(shipped.signature).replace("normed: T[R,", "normed: T[max(R, min(2 * R, 64)),")
+    assert signature != str(shipped.signature)
+    kernel = load_kernel(shipped.library, name="roomy_matmul", signature=signature)
     named = {"x": random(5, 72), "weight": random(20, 72), "norm_weight": random(72)}
-    check(kernel, named, matmul(**named, exact_rows=0), dtype)
+    check(kernel, named, matmul(**named), dtype)
 
 
 @pytest.mark.parametrize(("name", "rows"), [("matvec", 1), ("matmul", 200)])

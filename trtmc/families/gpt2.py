@@ -85,25 +85,12 @@ class Gpt2:
         weight, bias = self._affine(name, self._config.n_embd)
         return net.layer_norm(name, x, weight, bias, self._config.layer_norm_epsilon)
 
-    def _after_norm(
-        self, net: Decoder, norm: str, name: str, outputs: int
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Returns a linear layer's weight and bias, which make up for the rounding of its norm's.
-
-        That error would be the same in every token and output, so it would not average out.
-        """
-        exact = np.array(self._affine(norm, self._config.n_embd), np.float32)
-        (gain, shift), (own_gain, own_shift) = exact, exact.astype(net.dtype.numpy)
-        ratio = np.divide(gain, own_gain, out=np.ones_like(gain), where=own_gain != 0)
-        weight, bias = self._affine(name, self._config.n_embd, outputs)
-        return weight * ratio[:, None], bias + (shift - own_shift * ratio) @ weight
-
     def _attention(self, net: Decoder, layer: str, x: Any, index: int) -> Any:
         config, width, name = self._config, self._config.n_embd, f"{layer}.attn"
         x = self._norm(net, f"{layer}.ln_1", x)
         scale = self.shape.head_size**-0.5 if config.scale_attn_weights else 1
         scale /= index + 1 if config.scale_attn_by_inverse_layer_idx else 1
-        packed = self._after_norm(net, f"{layer}.ln_1", f"{name}.c_attn", 3 * width)
+        packed = self._affine(f"{name}.c_attn", width, 3 * width)
         weights, biases = (np.split(each, 3, -1) for each in packed)
         q = net.linear(f"{name}.q", x, weights[0] * scale, biases[0] * scale)
         k = net.linear(f"{name}.k", x, weights[1], biases[1])
@@ -115,9 +102,7 @@ class Gpt2:
         config, name = self._config, f"{layer}.mlp"
         width, inner = config.n_embd, config.n_inner or 4 * config.n_embd
         x = self._norm(net, f"{layer}.ln_2", x)
-        x = net.linear(
-            f"{name}.c_fc", x, *self._after_norm(net, f"{layer}.ln_2", f"{name}.c_fc", inner)
-        )
+        x = net.linear(f"{name}.c_fc", x, *self._affine(f"{name}.c_fc", width, inner))
         if config.activation_function == "relu":
             x = net.activate(f"{name}.act", "RELU", x)
         else:
