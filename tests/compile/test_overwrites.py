@@ -130,7 +130,10 @@ def test_a_signal_leaves_no_file_and_no_worker(inputs, number):
     Path("sizes.py").write_text(
         "import os, time\nos.symlink(str(os.getpid()), 'pid')\ntime.sleep(99)"
     )
-    process = start(*COMMANDS[1][0], "k.so")
+    # A shell starts a background job with Ctrl-C ignored, which the command would respect.
+    process = start(
+        *COMMANDS[1][0], "k.so", preexec_fn=lambda: signal.signal(number, signal.SIG_DFL)
+    )
     while not os.path.islink("pid"):
         assert process.poll() is None
         time.sleep(0.05)

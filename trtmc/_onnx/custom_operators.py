@@ -213,6 +213,8 @@ class _Binder:
                 f"the model declares {name!r} as {TensorType(dtype, shape)}, but {kernel.name} "
                 f"makes it {own}, and the engine follows the kernel{advice}"
             )
+            for edge in (each for each in self._graph.output if each.name == name):
+                edge.type.CopyFrom(_onnx_type(own))  # a weakly typed parser would cast to the other
         return output
 
     def _output_carrier(self, output: CallTensor) -> Carrier | None:

@@ -11,6 +11,7 @@ from trtmc._tensorrt.kernel_layer import add_copy, cast_operand
 from trtmc._tensorrt.operands import Operand, add_input, own_operand
 from trtmc._tensorrt.profiles import ShapeRange, checked_profile
 from trtmc._tensorrt.tracked_network import TrackedNetwork, track
+from trtmc._tensorrt.network_index import NetworkIndex
 
 
 def _second_tensor(tracked: TrackedNetwork, operand: Operand) -> Any:
@@ -18,6 +19,9 @@ def _second_tensor(tracked: TrackedNetwork, operand: Operand) -> Any:
     if operand.carrier:
         return add_copy(tracked, operand)
     if operand.type.dtype == UINT8:  # no layer of TensorRT's both reads and writes it
+        if maker := NetworkIndex(tracked.network).producer(operand.value):
+            # Only an engine's input of that type can be read, so the cast that made it is repeated.
+            return tracked.tensorrt.cast(tracked.network, maker.inputs[0], UINT8).get_output(0)
         return cast_operand(tracked, cast_operand(tracked, operand, FLOAT32), UINT8).value
     return tracked.network.add_identity(operand.value).get_output(0)
 
