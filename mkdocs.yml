@@ -41,7 +41,11 @@ nav:
       - quickstart.md
   - How to:
       - compiling.md
+      - published-cuda.md
+      - triton.md
       - engines.md
+      - sizes.md
+      - debugging.md
       - replacement.md
       - onnx.md
       - attention.md

@@ -12,10 +12,10 @@ from kernels.add_norm import reference as add_norm
 from kernels.bias_gelu.reference import bias_gelu
 from kernels.swiglu.reference import swiglu
 from trtmc import Kernel, kernels
+from trtmc._check.values import relative_errors
 from trtmc._cuda import device
 from trtmc._cuda.timing import Work
 from trtmc.autotune import Tuner
-from trtmc.graph.verification import relative_errors
 from trtmc.runtime import DeviceArray
 
 WIDTH, ROWS = 4096, (1, 256, 16384)

@@ -112,6 +112,9 @@ TEST_CASE("structs") {
 TEST_CASE("what the plugin calls") {
   SLOT(nv::apiv::VExprBuilder, ours::VExprBuilder<Extent>, constant);
   SLOT(nv::apiv::VExprBuilder, ours::VExprBuilder<Extent>, operation);
+#if SDK_VERSION >= 1000
+  SLOT(nv::apiv::VExprBuilder, ours::VExprBuilder<Extent>, declareSizeTensor);
+#endif
   using Base = std::conditional_t<(SDK_VERSION >= 1100), ours::v3::Versioned, ours::Unversioned>;
   SLOT(nv::ILogger, ours::Logger<Base>, log);
   SLOT(nv::ILoggerFinder, ours::LoggerFinder<Base>, findLogger);

@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from trtmc._build.builder import build
     from trtmc._build.request import BuildRequest, Profile
     from trtmc._bundle.folders import export
+    from trtmc._check.checker import check
     from trtmc._tensorrt.engine_builder import EngineBuilder
     from trtmc.byok.kernel import Kernel, load_kernel
     from trtmc.errors import TrtmcError
@@ -19,6 +20,7 @@ __all__ = [
     "Profile",
     "TrtmcError",
     "build",
+    "check",
     "export",
     "load_kernel",
 ]
@@ -31,6 +33,7 @@ _HOMES = {
     "Profile": "_build.request",
     "TrtmcError": "errors",
     "build": "_build.builder",
+    "check": "_check.checker",
     "export": "_bundle.folders",
     "load_kernel": "byok.kernel",
 }

@@ -60,7 +60,9 @@ struct Moments {
 template <class T, class X>
 __device__ uint4 normalized(const Eight<X>& x, float2 norm, const uint4& scale,
                             const uint4& shift) {
-  const auto pack = rounded<T, 8>([&](int i) { return (x[i] - norm.x) * norm.y * as_pack<T>(scale)[i] + as_pack<T>(shift)[i]; });
+  const auto pack = rounded<T, 8>([&](int i) {
+    return (x[i] - norm.x) * norm.y * as_pack<T>(scale)[i] + as_pack<T>(shift)[i];
+  });
   return reinterpret_cast<const uint4&>(pack);
 }
 

@@ -58,8 +58,7 @@ class HopperTile {
     wait_for_earlier();
 
     const int share = kM >> slice_bits_, top = first_row_ + blockIdx.z * share;
-    const Sums sSums{reinterpret_cast<float*>(sStages_), 1 << slice_bits_,
-                     kParts * share, share};
+    const Sums sSums{reinterpret_cast<float*>(sStages_), 1 << slice_bits_, kParts * share, share};
     float rSums[kWidth / 2] = {};
     if (!loads) {
       multiply(warp / 4, rSums);

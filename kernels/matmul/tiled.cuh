@@ -33,12 +33,10 @@ class Tile {
     for (int i = 0; i < kFills; ++i) {
       const int row = i * kRowsAtOnce + threadIdx.x / kChunks;
       const bool is_x = i * kRowsAtOnce < kM, is_up = row - kM >= p.columns;
-      const int index =
-          is_x ? first_row_ + row : first_column_ + row - kM - is_up * p.columns;
+      const int index = is_x ? first_row_ + row : first_column_ + row - kM - is_up * p.columns;
       const bool exists = index < (is_x ? p.rows : own_.n);
       const void* matrix = is_x ? p.x : is_up ? p.up_weight : own_.weight;
-      gRows_[i] =
-          static_cast<const T*>(matrix) + int64_t{exists ? index : 0} * p.k;
+      gRows_[i] = static_cast<const T*>(matrix) + int64_t{exists ? index : 0} * p.k;
       existing_ |= exists << i;
     }
   }

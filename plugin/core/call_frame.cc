@@ -26,6 +26,13 @@ TVMFFIAny integer(int64_t value) {
   return any;
 }
 
+TVMFFIAny real(double value) {
+  TVMFFIAny any{};
+  any.type_index = kTVMFFIFloat;
+  any.v_float64 = value;
+  return any;
+}
+
 TVMFFIAny pointer(int32_t type_index, const void* value) {
   TVMFFIAny any{};
   any.type_index = type_index;
@@ -49,11 +56,16 @@ CallFrame::CallFrame(const Config& config, const Invocation& invocation, DLDevic
       arguments_[i] = integer(argument.value.value(invocation.inputs));
     } else if (argument.kind == Kind::kString) {
       arguments_[i] = pointer(kTVMFFIRawStr, argument.text.c_str());
-    } else if (argument.kind == Kind::kIntegers) {
+    } else if (argument.kind == Kind::kFloat) {
+      arguments_[i] = real(argument.floats[0].value(invocation.inputs));
+    } else if (!argument.is_tensor()) {
       ListObject& list = pools.lists[lists++];
       int64_t size = 0;
-      for (const ShapeExpr& item : *argument.dims) {
-        list.items[size++] = integer(item.value(invocation.inputs));
+      for (const FloatExpr& item : argument.floats) {
+        list.items[size++] = real(item.value(invocation.inputs));
+      }
+      for (size_t j = 0; argument.dims && j < argument.dims->size(); ++j) {
+        list.items[size++] = integer((*argument.dims)[j].value(invocation.inputs));
       }
       list.sequence = {list.items, size, size, nullptr};
       arguments_[i] = pointer(kTVMFFIArray, &list);
@@ -66,6 +78,12 @@ CallFrame::CallFrame(const Config& config, const Invocation& invocation, DLDevic
       arguments_[i] = pointer(kTVMFFIDLTensorPtr, &tensors_[i].tensor);
     }
   }
+}
+
+const DLTensor& CallFrame::tensor(size_t index) const {
+  const TVMFFIAny& any = arguments_[index];
+  return any.type_index == kTVMFFITensor ? *TVMFFITensorGetDLTensorPtr(any.v_obj)
+                                         : tensors_[index].tensor;
 }
 
 inline const Tensor& CallFrame::view(const Argument& argument) {

@@ -23,6 +23,7 @@ class CallFrame {
   CallFrame& operator=(const CallFrame&) = delete;
 
   const TVMFFIAny* arguments() const { return arguments_; }
+  const DLTensor& tensor(size_t index) const;  // of an argument that is one
 
   // Where the workspace goes on, after the workspace arguments.
   char* free_workspace() const { return free_workspace_; }

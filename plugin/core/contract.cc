@@ -50,7 +50,7 @@ int read_same_as_input(const Json& json, int num_inputs) {
 }
 
 Output read_output(const Json& json, int num_inputs) {
-  json.allow_keys({"dims", "dtype", "updates"});
+  json.allow_keys({"dims", "dtype", "updates", "zeroed", "count", "at_most"});
   Output output;
   output.dtype = read_type(json["dtype"]);
   if (json["dims"].is_string()) {
@@ -62,7 +62,35 @@ Output read_output(const Json& json, int num_inputs) {
     output.updates = updates->integer(0, num_inputs - 1);
     if (output.shaped_as != output.updates) updates->reject("needs the dims of that same input");
   }
+  if (const auto zeroed = json.find("zeroed")) {
+    output.is_zeroed = zeroed->boolean();
+    if (output.updates) zeroed->reject("cannot be said of an output that updates an input");
+  }
+  if (const auto count = json.find("count")) {
+    output.count = count->integer(0, kMaxTensors - 1);
+    if (output.dims.empty()) count->reject("needs a list of dims, whose first is its bound");
+  }
+  if (const auto bound = json.find("at_most")) {
+    output.at_most = read_size(*bound, num_inputs);
+    if (output.shaped_as || !output.dims.empty() || !same_type(output.dtype, {kDLInt, 32, 1})) {
+      bound->reject("is for an int32 output of rank 0");
+    }
+  }
   return output;
+}
+
+void note_counts_and_zeros(const Json& json, Contract& contract) {
+  const std::vector<Output>& outputs = contract.outputs;
+  for (const Output& output : outputs) {
+    if (output.count && (*output.count >= int(outputs.size()) || !outputs[*output.count].at_most)) {
+      json.reject("has a count that is no output with at_most");
+    }
+    contract.has_counts |= output.at_most.has_value();
+    contract.has_zeroed |= output.is_zeroed;
+  }
+  for (const Config& config : contract.configs) {
+    for (const Argument& argument : config.arguments) contract.has_zeroed |= argument.is_zeroed;
+  }
 }
 
 Check read_check(const Json& json, int num_inputs) {
@@ -99,9 +127,10 @@ Argument workspace_argument(std::vector<ShapeExpr> dims, DLDataType dtype) {
 Argument read_tensor(const Json& json, const std::string& type, const Contract& contract) {
   Argument argument;
   if (type == "workspace") {
-    json.allow_keys({"type", "dtype", "dims", "object"});
+    json.allow_keys({"type", "dtype", "dims", "object", "zeroed"});
     argument =
         workspace_argument(read_dims(json["dims"], contract.num_inputs), read_type(json["dtype"]));
+    if (const auto zeroed = json.find("zeroed")) argument.is_zeroed = zeroed->boolean();
   } else {
     json.allow_keys({"type", "index", "dtype", "dims", "object"});
     const int count = type == "input" ? contract.num_inputs : contract.outputs.size();
@@ -130,6 +159,14 @@ Argument read_scalar(const Json& json, int num_inputs) {
   } else if (type == "str") {
     argument.kind = Kind::kString;
     argument.text = json["value"].string();
+  } else if (type == "floats") {
+    argument.kind = Kind::kFloats;
+    for (const Json& item : json["value"].items(kMaxListLength)) {
+      argument.floats.push_back(FloatExpr::parse(item, num_inputs));
+    }
+  } else if (type == "float" && json["value"].is_object()) {
+    argument.kind = Kind::kFloat;
+    argument.floats = {FloatExpr::parse(json["value"], num_inputs)};
   } else if (type == "float") {
     argument.constant.type_index = kTVMFFIFloat;
     argument.constant.v_float64 = json["value"].number();
@@ -140,7 +177,7 @@ Argument read_scalar(const Json& json, int num_inputs) {
     json.allow_keys({"type"});
     argument.constant.type_index = type == "ptr" ? kTVMFFIOpaquePtr : kTVMFFINone;
   } else {
-    json["type"].reject("is '", type, "'; use int, ints, float, bool, str, none or ptr");
+    json["type"].reject("is '", type, "'; use int, ints, float, floats, bool, str, none or ptr");
   }
   return argument;
 }
@@ -182,10 +219,10 @@ Config read_config(const Json& json, const Contract& contract) {
   int objects = 0, lists = 0;
   for (const Argument& argument : arguments) {
     objects += argument.as_object;
-    lists += argument.kind == Kind::kIntegers;
+    lists += argument.kind == Kind::kIntegers || argument.kind == Kind::kFloats;
   }
   if (objects > kMaxTensorObjects) json.reject("has over ", kMaxTensorObjects, " tensor objects");
-  if (lists > kMaxLists) json.reject("has over ", kMaxLists, " integer lists");
+  if (lists > kMaxLists) json.reject("has over ", kMaxLists, " lists");
   return config;
 }
 
@@ -244,6 +281,7 @@ Contract Contract::parse(std::string_view text) {
   } else {
     contract.configs.push_back(read_config(json, contract));
   }
+  note_counts_and_zeros(json["outputs"], contract);
   return contract;
 }
 

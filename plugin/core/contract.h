@@ -11,12 +11,13 @@
 #include <vector>
 
 #include "plugin/core/dispatch_table.h"
+#include "plugin/core/float_expr.h"
 #include "plugin/core/shape_expr.h"
 #include "plugin/core/tensor.h"
 
 namespace trtmc {
 
-constexpr int kContractVersion = 2;
+constexpr int kContractVersion = 3;
 constexpr int kMaxConfigs = 1024;
 constexpr int kMaxArguments = 256;
 constexpr int kMaxTensorObjects = 64;
@@ -28,6 +29,10 @@ struct Output {
   std::optional<int> shaped_as;  // the input whose shape it has; otherwise `dims`
   std::vector<ShapeExpr> dims;
   std::optional<int> updates;  // the input whose bytes it starts with
+  bool is_zeroed = false;
+  // The output that holds the true size of its first axis, whose bound is in `dims`.
+  std::optional<int> count;
+  std::optional<ShapeExpr> at_most;  // the bound of an output that is such a count
 };
 
 // Two sizes that must be equal, with the words for when they are not.
@@ -37,7 +42,17 @@ struct Check {
 };
 
 struct Argument {
-  enum class Kind { kInput, kOutput, kWorkspace, kInteger, kIntegers, kString, kConstant };
+  enum class Kind {
+    kInput,
+    kOutput,
+    kWorkspace,
+    kInteger,
+    kIntegers,
+    kFloat,
+    kFloats,
+    kString,
+    kConstant
+  };
 
   Kind kind = Kind::kConstant;
   int index = 0;                    // of an input or output
@@ -45,8 +60,12 @@ struct Argument {
   std::optional<std::vector<ShapeExpr>> dims;  // the same; also the values of kIntegers
   bool as_object = false;                      // an ffi::Tensor instead of a DLTensor pointer
   ShapeExpr value;                             // of kInteger; the bytes that kWorkspace takes
+  bool is_zeroed = false;                      // of kWorkspace
+  std::vector<FloatExpr> floats;               // one of kFloat, or those of kFloats
   std::string text;
   TVMFFIAny constant{};
+
+  bool is_tensor() const { return kind <= Kind::kWorkspace; }
 };
 
 // One way to call the kernel.
@@ -64,6 +83,7 @@ struct Contract {
   std::vector<Output> outputs;
   std::vector<Config> configs;
   DispatchTable table;
+  bool has_zeroed = false, has_counts = false;
 
   static Contract parse(std::string_view text);
 

@@ -18,14 +18,14 @@ auto& drafts = *new std::multimap<int64_t, Layer*>;
 }  // namespace
 
 std::shared_ptr<Layer> layer_or_draft(std::string kernel_name, std::string spec, std::string fault,
-                                      Phase phase) {
+                                      Phase phase, std::string layer_name) {
   if (spec.compare(0, kMark.size(), kMark) != 0) {
-    return std::make_shared<Layer>(std::move(kernel_name), std::move(spec), std::move(fault),
-                                   phase);
+    return std::make_shared<Layer>(std::move(kernel_name), std::move(spec), std::move(fault), phase,
+                                   std::move(layer_name));
   }
   const int64_t number = std::strtoll(spec.c_str() + kMark.size(), nullptr, 10);
-  auto* layer =
-      new Layer(std::move(kernel_name), spec.substr(spec.find('\n') + 1), std::move(fault), phase);
+  auto* layer = new Layer(std::move(kernel_name), spec.substr(spec.find('\n') + 1),
+                          std::move(fault), phase, std::move(layer_name));
   std::unique_lock lock(mutex);
   const auto entry = drafts.emplace(number, layer);
   lock.unlock();

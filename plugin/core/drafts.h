@@ -11,7 +11,7 @@ namespace trtmc {
 
 // A draft's spec starts with the line `draft NUMBER`, which the layer does not keep.
 std::shared_ptr<Layer> layer_or_draft(std::string kernel_name, std::string spec, std::string fault,
-                                      Phase phase);
+                                      Phase phase, std::string layer_name);
 
 void revise_draft(int64_t number, const std::string& shape_spec);
 

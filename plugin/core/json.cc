@@ -44,6 +44,8 @@ Json Json::parse(std::string_view text, std::string name) {
 
 bool Json::is_integer() const { return value_.type_index() == kTVMFFIInt; }
 
+bool Json::is_object() const { return value_.as<ffi::json::Object>().has_value(); }
+
 bool Json::is_string() const { return value_.as<ffi::String>().has_value(); }
 
 int64_t Json::integer(int64_t min, int64_t max) const {

@@ -23,6 +23,7 @@ class Json {
 
   bool is_integer() const;
   bool is_string() const;
+  bool is_object() const;
 
   int64_t integer(int64_t min = INT64_MIN, int64_t max = INT64_MAX) const;
   double number() const;

@@ -1,7 +1,9 @@
 #include "plugin/core/layer.h"
 
 #include <memory>
+#include <set>
 
+#include "plugin/core/debug_run.h"
 #include "plugin/core/device.h"
 #include "plugin/core/environment.h"
 #include "plugin/core/error.h"
@@ -18,6 +20,19 @@ namespace {
   const TVMFFIErrorCell* error = TVMFFIErrorGetCellPtr(raised);
   fail(std::string_view(error->kind.data, error->kind.size), ": ",
        std::string_view(error->message.data, error->message.size));
+}
+
+inline void call(TVMFFISafeCallType function, const TVMFFIAny* arguments, int32_t count) {
+  TVMFFIAny result{};
+  if (function(nullptr, arguments, count, &result) != 0) fail_with_raised_error();
+  if (result.type_index >= kTVMFFIStaticObjectBegin) TVMFFIObjectDecRef(result.v_obj);
+}
+
+const char* lasting(const std::string& text) {
+  static auto& texts = *new std::set<std::string>;
+  static std::mutex mutex;
+  const std::lock_guard lock(mutex);
+  return texts.insert(text).first->c_str();
 }
 
 inline bool is_empty(const Tensor& tensor) {
@@ -48,15 +63,22 @@ auto slots_for(const std::string& kernel_name, const Contract& contract, Phase p
 
 }  // namespace
 
-Layer::Layer(std::string kernel_name, std::string shape_spec, std::string fault, Phase phase)
+Layer::Layer(std::string kernel_name, std::string shape_spec, std::string fault, Phase phase,
+             std::string layer_name)
     : kernel_name_(std::move(kernel_name)),
       shape_spec_(std::move(shape_spec)),
-      fault_(std::move(fault)) {
+      fault_(std::move(fault)),
+      layer_name_(std::move(layer_name)),
+      is_debugged_(is_debugging()) {
   try {
     check_sound();
     check_kernel_name(kernel_name_);
     contract_ = Contract::shared(shape_spec_);
     kernels_ = slots_for(kernel_name_, *contract_, phase);
+    if (contract_->has_counts) {
+      clamp_ = kernel_slot(kClampCount);
+      lasting_name_ = lasting(kernel_name_);
+    }
   } catch (const std::exception& error) {
     fault_ = error.what();
     if (contract_) return;
@@ -130,6 +152,45 @@ void Layer::check_tensors(const Invocation& invocation, const Config& config) co
   }
 }
 
+void Layer::pad_counted(const Tensor* inputs, Tensor* outputs) const {
+  for (size_t i = 0; i < contract_->outputs.size(); ++i) {
+    const Output& output = contract_->outputs[i];
+    if (output.count) outputs[i].shape.dims[0] = output.dims[0].size(inputs, "a count's bound");
+  }
+}
+
+void Layer::zero_tensors(const Invocation& invocation, const Config& config,
+                         const CallFrame& frame) const {
+  for (size_t i = 0; i < contract_->outputs.size(); ++i) {
+    const Tensor& output = invocation.outputs[i];
+    if (contract_->outputs[i].is_zeroed) {
+      zero_on_stream(output.data, byte_size(output), invocation.stream);
+    }
+  }
+  for (size_t i = 0; i < config.arguments.size(); ++i) {
+    if (!config.arguments[i].is_zeroed) continue;
+    const DLTensor& own = frame.tensor(i);
+    zero_on_stream(own.data, byte_size(own.shape, own.ndim, own.dtype), invocation.stream);
+  }
+}
+
+void Layer::clamp_counts(const Invocation& invocation) const {
+  for (size_t i = 0; i < contract_->outputs.size(); ++i) {
+    const std::optional<ShapeExpr>& bound = contract_->outputs[i].at_most;
+    if (!bound) continue;
+    TVMFFIAny arguments[4] = {};
+    for (TVMFFIAny& each : arguments) each.type_index = kTVMFFIOpaquePtr;
+    arguments[0].v_ptr = invocation.outputs[i].data;
+    arguments[1].type_index = kTVMFFIInt;
+    arguments[1].v_int64 = bound->size(invocation.inputs, "a count's bound");
+    arguments[2].v_c_str = lasting_name_;
+    arguments[3].v_ptr = invocation.stream;
+    const TVMFFISafeCallType clamp = clamp_->load(std::memory_order_acquire);
+    if (clamp == nullptr) fail("this build of the plugin lacks ", kClampCount);
+    call(clamp, arguments, 4);
+  }
+}
+
 void Layer::run(const Invocation& invocation, Phase phase) const {
   check_sound();
   const int chosen = contract_->table.choose(invocation.inputs);
@@ -164,11 +225,14 @@ void Layer::run(const Invocation& invocation, Phase phase) const {
                      invocation.stream);
     }
   }
-  TVMFFIAny result{};
-  if (kernel(nullptr, frame.arguments(), config.arguments.size(), &result) != 0) {
-    fail_with_raised_error();
+  if (contract_->has_zeroed) zero_tensors(invocation, config, frame);
+  const auto launch = [&] { call(kernel, frame.arguments(), config.arguments.size()); };
+  if (is_debugged_ && phase == Phase::kRuntime) {
+    run_debugged({kernel_name_, layer_name_, *contract_, config, invocation, frame}, launch);
+  } else {
+    launch();
   }
-  if (result.type_index >= kTVMFFIStaticObjectBegin) TVMFFIObjectDecRef(result.v_obj);
+  if (contract_->has_counts) clamp_counts(invocation);
 }
 
 }  // namespace trtmc

@@ -1,7 +1,6 @@
 #include "plugin/launcher/launch_arguments.h"
 
 #include <algorithm>
-#include <cstring>
 
 #include "plugin/core/error.h"
 
@@ -29,13 +28,6 @@ bool is_dense(const DLTensor& tensor) {
   return true;
 }
 
-template <class Number>
-uint64_t bits_of(Number value) {
-  uint64_t bits = 0;
-  std::memcpy(&bits, &value, sizeof value);
-  return bits;
-}
-
 }  // namespace
 
 LaunchArguments::LaunchArguments(const LaunchPlan& plan, const TVMFFIAny* given, int count)
@@ -50,12 +42,11 @@ LaunchArguments::LaunchArguments(const LaunchPlan& plan, const TVMFFIAny* given,
     if (argument.kind == ArgumentKind::kIgnored) continue;
     if (argument.kind == ArgumentKind::kTensor) {
       read_tensor(i);
-    } else if (is_whole_number(given[i])) {
-      slots_[i].shape = {1, {given[i].v_int64}};
-    } else if (argument.kind != ArgumentKind::kFloat || given[i].type_index != kTVMFFIFloat) {
+    } else if (!read_number(i, given[i], argument.kind == ArgumentKind::kFloat)) {
       fail("'", argument.name, "' must be ", argument.declared);
     }
   }
+  for (size_t i = 0; i < plan.elements.size(); ++i) read_element(count + i, plan.elements[i]);
   for (const auto& check : plan.checks) {
     if (std::any_of(check.needs.begin(), check.needs.end(), [&](int i) { return is_absent(i); })) {
       continue;
@@ -65,6 +56,28 @@ LaunchArguments::LaunchArguments(const LaunchPlan& plan, const TVMFFIAny* given,
       fail(check.subject, " is ", actual, ", but must be ", expected, ": ", check.reason);
     }
   }
+}
+
+bool LaunchArguments::read_number(int slot, const TVMFFIAny& any, bool is_float) {
+  if (is_whole_number(any)) {
+    slots_[slot].shape = {1, {any.v_int64}};
+    reals_[slot] = static_cast<double>(any.v_int64);
+    return true;
+  }
+  reals_[slot] = any.v_float64;
+  return is_float && any.type_index == kTVMFFIFloat;
+}
+
+void LaunchArguments::read_element(int slot, const LaunchPlan::Element& element) {
+  const TVMFFIAny& list = given_[element.argument];
+  if (list.type_index == kTVMFFIArray) {
+    const auto* cell = reinterpret_cast<const TVMFFISeqCell*>(list.v_obj + 1);
+    const auto* items = static_cast<const TVMFFIAny*>(cell->data);
+    if (element.index < cell->size && read_number(slot, items[element.index], element.is_float)) {
+      return;
+    }
+  }
+  fail("it needs ", element.name, ", which must be ", element.is_float ? "a float" : "an int");
 }
 
 void LaunchArguments::read_tensor(int index) {
@@ -126,6 +139,7 @@ bool LaunchArguments::meets_assumptions_of(const LaunchPlan::Variant& variant) c
       return false;
     }
   }
+  if (variant.when.value(slots_) == 0) return false;
   return std::all_of(variant.parameters.begin(), variant.parameters.end(), [&](const auto& each) {
     return each.multiple == 1 || integer(each) % each.multiple == 0;
   });
@@ -134,7 +148,7 @@ bool LaunchArguments::meets_assumptions_of(const LaunchPlan::Variant& variant) c
 void LaunchArguments::reject_types() const {
   const auto listed = [&](auto type_of) {
     std::string text;
-    for (size_t i = 0; i < plan_.variants[0].types.size(); ++i) {
+    for (size_t i = 0; i < plan_.launches[0][0].types.size(); ++i) {
       if (is_absent(i)) continue;
       text +=
           concat(text.empty() ? "(" : ", ", plan_.arguments[i].name, ": ", type_name(type_of(i)));
@@ -142,7 +156,7 @@ void LaunchArguments::reject_types() const {
     return text + ")";
   };
   std::string choices;
-  for (const auto& variant : plan_.variants) {
+  for (const auto& variant : plan_.launches[0]) {
     const std::string choice = listed([&](int i) { return variant.types[i]; });
     if (choices.find(choice) == std::string::npos)
       choices += (choices.empty() ? "" : " or ") + choice;
@@ -153,23 +167,6 @@ void LaunchArguments::reject_types() const {
 int64_t LaunchArguments::integer(const LaunchPlan::Parameter& parameter) const {
   if (parameter.kind == ParameterKind::kInteger) return parameter.integer.value(slots_);
   return reinterpret_cast<intptr_t>(slots_[parameter.argument].data);
-}
-
-uint64_t LaunchArguments::pack(const LaunchPlan::Parameter& parameter, size_t bytes) const {
-  if (parameter.kind != ParameterKind::kFloat) {
-    const int64_t value = integer(parameter), half = bytes < 8 ? int64_t{1} << (8 * bytes - 1) : 0;
-    if (half != 0 && (value < -half || value >= half)) {
-      fail(parameter.name, " is ", value, ", which the kernel's parameter of ", 8 * bytes,
-           " bits cannot hold; declare that as a 64-bit integer");
-    }
-    return value;
-  }
-  double value = parameter.constant;
-  if (parameter.argument >= 0) {
-    const TVMFFIAny& any = given_[parameter.argument];
-    value = is_whole_number(any) ? static_cast<double>(any.v_int64) : any.v_float64;
-  }
-  return bytes == 4 ? bits_of(static_cast<float>(value)) : bits_of(value);
 }
 
 }  // namespace trtmc

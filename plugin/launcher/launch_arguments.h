@@ -22,17 +22,19 @@ class LaunchArguments {
     return expr.size(slots_, what);
   }
 
-  // The bits of a kernel's parameter that takes `bytes`.
-  uint64_t pack(const LaunchPlan::Parameter& parameter, size_t bytes) const;
+  int64_t integer(const LaunchPlan::Parameter& parameter) const;  // or a pointer's address
+  double real(const FloatExpr& expr) const { return expr.value(slots_, reals_); }
 
  private:
   void read_tensor(int index);
+  bool read_number(int slot, const TVMFFIAny& any, bool is_float);
+  void read_element(int slot, const LaunchPlan::Element& element);
   bool is_absent(int index) const { return given_[index].type_index == kTVMFFINone; }
-  int64_t integer(const LaunchPlan::Parameter& parameter) const;
 
   const LaunchPlan& plan_;
   const TVMFFIAny* given_;
   Tensor slots_[kMaxLaunchArguments];
+  double reals_[kMaxLaunchArguments];
 };
 
 }  // namespace trtmc

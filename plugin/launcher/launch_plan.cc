@@ -36,6 +36,11 @@ LaunchPlan::Argument read_argument(const Json& json) {
   return argument;
 }
 
+LaunchPlan::Element read_element(const Json& json) {
+  return {json["name"].string(), read_index(json["argument"]), read_index(json["index"]),
+          json["float"].boolean()};
+}
+
 LaunchPlan::Check read_check(const Json& json) {
   return {read_expression(json["actual"]), read_expression(json["expected"]),
           json["subject"].string(), json["reason"].string(), read_list(json["needs"], read_index)};
@@ -43,17 +48,26 @@ LaunchPlan::Check read_check(const Json& json) {
 
 LaunchPlan::Parameter read_parameter(const Json& json) {
   using Kind = LaunchPlan::Parameter::Kind;
-  LaunchPlan::Parameter parameter{Kind::kFloat, json["name"].string(), -1, {}};
+  LaunchPlan::Parameter parameter;
+  parameter.name = json["name"].string();
   if (const auto pointer = json.find("pointer")) {
     parameter.kind = Kind::kPointer;
     parameter.argument = read_index(*pointer);
   } else if (const auto integer = json.find("integer")) {
     parameter.kind = Kind::kInteger;
     parameter.integer = read_expression(*integer);
-  } else if (const auto argument = json.find("float")) {
-    parameter.argument = read_index(*argument);
+  } else if (const auto fields = json.find("fields")) {
+    parameter.kind = Kind::kFields;
+    parameter.fields = read_list(*fields, read_parameter);
   } else {
-    parameter.constant = json["constant"].number();
+    parameter.real = FloatExpr::parse(json["float"], kMaxLaunchArguments, kMaxLaunchArguments);
+  }
+  if (const auto bytes = json.find("bytes"))
+    parameter.bytes = bytes->integer(1, kMaxParameterBytes);
+  if (const auto offset = json.find("offset")) parameter.offset = offset->integer(0);
+  if (const auto number = json.find("number")) {
+    parameter.is_unsigned = number->string() == "unsigned";
+    parameter.is_bfloat = number->string() == "bfloat";
   }
   if (const auto multiple = json.find("multiple")) parameter.multiple = multiple->integer(1, 256);
   return parameter;
@@ -67,6 +81,7 @@ LaunchPlan::Variant read_variant(const Json& json, const char* data) {
     variant.architecture = {static_cast<int>(capability->integer()), json["exact"].boolean(),
                             false};
   }
+  if (const auto when = json.find("when")) variant.when = read_expression(*when);
   // An address is that of the user's own memory, in a library that was made for this process.
   const auto address = json.find("address");
   variant.code = address ? reinterpret_cast<const char*>(address->integer())
@@ -85,11 +100,15 @@ LaunchPlan::Variant read_variant(const Json& json, const char* data) {
 
 LaunchPlan LaunchPlan::parse(std::string_view text, const char* data) {
   const Json json = Json::parse(text, "the launch plan");
-  LaunchPlan plan{
-      read_list(json["arguments"], read_argument), read_list(json["checks"], read_check), {}};
+  LaunchPlan plan{read_list(json["arguments"], read_argument),
+                  read_list(json["elements"], read_element),
+                  read_list(json["checks"], read_check),
+                  {}};
   // Each variant is a document of its own, so that their number has no bearing on its limits.
-  for (const Json& offset : json["variants"].items(kMaxItems)) {
-    plan.variants.push_back(read_variant(Json::parse(data + offset.integer(0), "a variant"), data));
+  for (const Json& launch : json["launches"].items(kMaxLaunches)) {
+    plan.launches.push_back(read_list(launch, [&](const Json& offset) {
+      return read_variant(Json::parse(data + offset.integer(0), "a variant"), data);
+    }));
   }
   return plan;
 }

@@ -7,15 +7,19 @@
 #include <string_view>
 #include <vector>
 
+#include "plugin/core/float_expr.h"
 #include "plugin/core/shape_expr.h"
 #include "plugin/launcher/architectures.h"
 
 namespace trtmc {
 
 constexpr int kMaxLaunchArguments = 256;
+constexpr int kMaxParameterBytes = 4096;
+constexpr int kMaxLaunches = 16;
 
 // In its expressions, "input i" is argument i: a tensor's shape as declared, with the dimensions
-// of its star multiplied into one, or an integer's value as axis 0.
+// of its star multiplied into one, or an integer's value as axis 0. The elements of lists that
+// are used follow the arguments.
 struct LaunchPlan {
   struct Argument {
     enum class Kind { kTensor, kInteger, kFloat, kIgnored };
@@ -26,6 +30,12 @@ struct LaunchPlan {
     int alignment = 1;              // of a tensor's address, in bytes
   };
 
+  struct Element {
+    std::string name;
+    int argument, index;
+    bool is_float;
+  };
+
   struct Check {
     ShapeExpr actual, expected;
     std::string subject, reason;
@@ -33,20 +43,24 @@ struct LaunchPlan {
   };
 
   struct Parameter {
-    enum class Kind { kPointer, kInteger, kFloat };
-    Kind kind;
+    enum class Kind { kPointer, kInteger, kFloat, kFields };
+    Kind kind = Kind::kFloat;
     std::string name;
-    int argument = -1;  // of a pointer, or of a float that is no constant
+    int argument = -1;  // of a pointer
     ShapeExpr integer;
-    double constant = 0;
+    FloatExpr real;
     int multiple = 1;  // the code serves only an address or a value that is a multiple of this
+    std::vector<Parameter> fields;  // the numbers and pointers of a vector or a struct
+    size_t offset = 0, bytes = 0;   // of a field; `bytes` also of the whole that has fields
+    bool is_unsigned = false, is_bfloat = false;
   };
 
-  // One compiled kernel. A call takes the first that fits it.
+  // One compiled kernel. A launch takes the first that fits it.
   struct Variant {
     std::vector<DLDataType> types;           // of the tensors, in order
     std::optional<std::vector<int>> absent;  // if set, exactly these arguments are None
     std::optional<Architecture> architecture;
+    ShapeExpr when = ShapeExpr::of(1);  // it serves only sizes at which this is not 0
     const char* code;
     std::string kernel;
     std::vector<Parameter> parameters;
@@ -56,8 +70,9 @@ struct LaunchPlan {
   };
 
   std::vector<Argument> arguments;
+  std::vector<Element> elements;
   std::vector<Check> checks;
-  std::vector<Variant> variants;
+  std::vector<std::vector<Variant>> launches;  // in order
 
   // A variant's code lies at an offset from `data`.
   static LaunchPlan parse(std::string_view text, const char* data);

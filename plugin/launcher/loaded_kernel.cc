@@ -7,6 +7,7 @@
 #include <mutex>
 
 #include "plugin/core/error.h"
+#include "plugin/launcher/kernel_parameters.h"
 
 namespace trtmc {
 namespace {
@@ -82,12 +83,15 @@ void LoadedKernel::load(const LaunchPlan::Variant& variant) {
       status != CUDA_ERROR_INVALID_CONTEXT) {
     check_driver(status, what);
   }
-  parameter_bytes_.clear();
+  parameter_bytes_.clear(), parameter_offsets_.clear();
   for (size_t offset, bytes; parameter_bytes_.size() <= kMaxLaunchArguments;) {
     const CUresult status = cuKernelGetParamInfo(kernel, parameter_bytes_.size(), &offset, &bytes);
     if (status == CUDA_ERROR_INVALID_VALUE) break;
     check_driver(status, what);
-    parameter_bytes_.push_back(bytes);
+    if (offset + bytes > kMaxParameterBytes) {
+      fail(variant.kernel, " has over ", kMaxParameterBytes, " bytes of parameters");
+    }
+    parameter_bytes_.push_back(bytes), parameter_offsets_.push_back(offset);
   }
   if (parameter_bytes_.size() != variant.parameters.size()) {
     fail(variant.kernel, " has ", parameter_bytes_.size(), " parameters, but the signature passes ",
@@ -99,7 +103,8 @@ void LoadedKernel::load(const LaunchPlan::Variant& variant) {
     const size_t least = kind == ParameterKind::kPointer ? 8
                          : kind == ParameterKind::kFloat ? 4
                                                          : 1;
-    if (bytes < least || bytes > 8 || (bytes & (bytes - 1)) != 0) {
+    const bool is_number = bytes >= least && bytes <= 8 && (bytes & (bytes - 1)) == 0;
+    if (kind == ParameterKind::kFields ? bytes != variant.parameters[i].bytes : !is_number) {
       fail("parameter ", i, " of ", variant.kernel, " has ", bytes, " bytes, so it cannot be ",
            variant.parameters[i].name, "; mend the signature's call(...)");
     }
@@ -146,11 +151,12 @@ void LoadedKernel::launch(const LaunchPlan::Variant& variant, const LaunchArgume
     fail("it asks for ", shared, " bytes of shared memory, but this GPU has ", limit, " for it");
   }
 
-  uint64_t values[kMaxLaunchArguments];
+  alignas(16) char values[kMaxParameterBytes];
   void* parameters[kMaxLaunchArguments];
   for (size_t i = 0; i < parameter_bytes_.size(); ++i) {
-    values[i] = arguments.pack(variant.parameters[i], parameter_bytes_[i]);
-    parameters[i] = &values[i];
+    char* own = values + parameter_offsets_[i];
+    write_parameter(variant.parameters[i], arguments, parameter_bytes_[i], own);
+    parameters[i] = own;
   }
   const auto stream = static_cast<CUstream>(TVMFFIEnvGetStream(kDLCUDA, device));
   if (stream == nullptr) check_is_current(device);

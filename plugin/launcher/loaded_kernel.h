@@ -21,7 +21,7 @@ class LoadedKernel {
   int64_t prepare(const LaunchPlan::Variant& variant, int device);
 
   CUkernel kernel_ = nullptr;
-  std::vector<size_t> parameter_bytes_;
+  std::vector<size_t> parameter_bytes_, parameter_offsets_;
   // The most dynamic shared memory on a device, plus 1. It is 0 until the device is prepared.
   std::atomic<int32_t> shared_limits_[kMaxDevices] = {};
 };

@@ -1,4 +1,5 @@
-// The host code of every plain kernel: check the arguments, choose a variant, launch.
+// The host code of every plain kernel: check the arguments, choose each launch's variant, launch.
+#include <algorithm>
 #include <cstring>
 #include <memory>
 #include <mutex>
@@ -16,32 +17,42 @@ constexpr int kMaxFunctions = 1024;  // as many as entries.S has
 
 class PlainFunction {
  public:
-  explicit PlainFunction(const char* text)
-      : plan_(LaunchPlan::parse(text, trtmc_launch_data)), kernels_(plan_.variants.size()) {}
+  explicit PlainFunction(const char* text) : plan_(LaunchPlan::parse(text, trtmc_launch_data)) {
+    for (const auto& variants : plan_.launches) kernels_.emplace_back(variants.size());
+  }
 
   void call(const TVMFFIAny* given, int count) {
     const LaunchArguments arguments(plan_, given, count);
-    size_t i = 0;
-    while (i < kernels_.size() && !arguments.has_types_of(plan_.variants[i])) ++i;
-    if (i == kernels_.size()) arguments.reject_types();
+    const auto fits = [&](const auto& variant) { return arguments.has_types_of(variant); };
+    if (std::none_of(plan_.launches[0].begin(), plan_.launches[0].end(), fits)) {
+      arguments.reject_types();
+    }
     const int device = arguments.device();
     if (device < 0 || device >= kMaxDevices) fail("its tensors are on no known device");
-    for (; i < kernels_.size(); ++i) {
-      const auto& variant = plan_.variants[i];
-      if ((!variant.architecture || variant.architecture->runs_on(capability_at(device))) &&
-          arguments.has_types_of(variant) && arguments.meets_assumptions_of(variant)) {
-        return kernels_[i].launch(variant, arguments, device);
-      }
+    for (size_t i = 0; i < kernels_.size(); ++i) {
+      const size_t chosen = choose(plan_.launches[i], arguments, device);
+      kernels_[i][chosen].launch(plan_.launches[i][chosen], arguments, device);
     }
-    // Each architecture has a variant that assumes nothing, so only the architecture can be wrong.
-    std::vector<Architecture> present;
-    for (const auto& variant : plan_.variants) present.push_back(variant.architecture.value());
-    fail(no_code_for(capability_at(device), present));
   }
 
  private:
+  static size_t choose(const std::vector<LaunchPlan::Variant>& variants,
+                       const LaunchArguments& arguments, int device) {
+    bool has_code = false;
+    for (size_t i = 0; i < variants.size(); ++i) {
+      const auto& variant = variants[i];
+      if (variant.architecture && !variant.architecture->runs_on(capability_at(device))) continue;
+      if (arguments.has_types_of(variant) && arguments.meets_assumptions_of(variant)) return i;
+      has_code = true;
+    }
+    if (has_code) fail(variants[0].kernel, " has no constants compiled for these sizes");
+    std::vector<Architecture> present;
+    for (const auto& variant : variants) present.push_back(variant.architecture.value());
+    fail(no_code_for(capability_at(device), present));
+  }
+
   const LaunchPlan plan_;
-  std::vector<LoadedKernel> kernels_;
+  std::vector<std::vector<LoadedKernel>> kernels_;  // of each launch's variants
 };
 
 PlainFunction& function_at(int index) {

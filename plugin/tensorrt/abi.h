@@ -75,6 +75,9 @@ struct VExprBuilder {
   virtual const IDimensionExpr* constant(Extent value) = 0;
   virtual const IDimensionExpr* operation(DimensionOperation op, const IDimensionExpr& first,
                                           const IDimensionExpr& second) = 0;
+  // From TensorRT 10 on.
+  virtual const IDimensionExpr* declareSizeTensor(int32_t outputIndex, const IDimensionExpr& opt,
+                                                  const IDimensionExpr& upper) = 0;
 };
 
 template <class Extent>

@@ -15,15 +15,15 @@ using abi::v2::DynamicDesc;
 // version.
 constexpr std::string_view kStoredHeader = "trtmc layer 1\n";
 
-std::shared_ptr<const Layer> layer_from_stored(std::string_view stored) {
+std::shared_ptr<const Layer> layer_from_stored(const char* layer_name, std::string_view stored) {
   const size_t name_end = stored.find('\n', kStoredHeader.size());
   if (stored.substr(0, kStoredHeader.size()) != kStoredHeader || name_end == stored.npos) {
     return make_layer(
-        Phase::kRuntime, "", "",
+        Phase::kRuntime, layer_name, "", "",
         "the engine's record of it is damaged, or from a newer trtmc; build it again");
   }
   return make_layer(
-      Phase::kRuntime,
+      Phase::kRuntime, layer_name,
       std::string(stored.substr(kStoredHeader.size(), name_end - kStoredHeader.size())),
       std::string(stored.substr(name_end + 1)));
 }
@@ -130,12 +130,14 @@ class Creator final : public abi::v2::Creator {
   const char* getPluginNamespace() const noexcept override { return namespace_; }
   const abi::PluginFieldCollection* getFieldNames() noexcept override { return field_names(); }
 
-  Plugin* createPlugin(const char*, const abi::PluginFieldCollection* fields) noexcept override {
-    return new Plugin(layer_from_fields(Phase::kBuild, fields), Phase::kBuild);
+  Plugin* createPlugin(const char* name,
+                       const abi::PluginFieldCollection* fields) noexcept override {
+    return new Plugin(layer_from_fields(Phase::kBuild, name, fields), Phase::kBuild);
   }
 
-  Plugin* deserializePlugin(const char*, const void* data, size_t size) noexcept override {
-    return new Plugin(layer_from_stored({static_cast<const char*>(data), size}), Phase::kRuntime);
+  Plugin* deserializePlugin(const char* name, const void* data, size_t size) noexcept override {
+    return new Plugin(layer_from_stored(name, {static_cast<const char*>(data), size}),
+                      Phase::kRuntime);
   }
 
   const char* namespace_;

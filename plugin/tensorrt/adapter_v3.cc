@@ -9,6 +9,23 @@ namespace {
 using abi::v3::Desc;
 using abi::v3::DynamicDesc;
 
+// Makes each count a size tensor, which takes its bound's place in the outputs that it counts.
+void declare_counts(const Contract& contract, abi::DimsExprs* shapes,
+                    abi::v3::ExprBuilder& builder) {
+  const SymbolicArithmetic<int64_t> arithmetic{*builder.mImpl, nullptr};
+  const abi::IDimensionExpr* sizes[kMaxTensors] = {};
+  for (size_t i = 0; i < contract.outputs.size(); ++i) {
+    const std::optional<int> count = contract.outputs[i].count;
+    if (!count) continue;
+    if (sizes[*count] == nullptr) {
+      const abi::IDimensionExpr* bound = shapes[i].d[0];
+      const auto* half = arithmetic.apply(ShapeExpr::Op::kCeilDiv, bound, arithmetic.constant(2));
+      sizes[*count] = arithmetic.made(builder.mImpl->declareSizeTensor(*count, *half, *bound));
+    }
+    shapes[i].d[0] = sizes[*count];
+  }
+}
+
 class Build final : public abi::v3::Build {
  public:
   Build(const Layer& layer, TensorCounts& counts) : layer_(layer), counts_(counts) {}
@@ -40,6 +57,7 @@ class Build final : public abi::v3::Build {
                           abi::v3::ExprBuilder& builder) noexcept override {
     return status(inputs, outputs, [&] {
       for (int i = 0; i < outputs; ++i) shapes[i] = output_shape(layer_, i, in, builder);
+      declare_counts(layer_.contract(), shapes, builder);
     });
   }
 
@@ -150,10 +168,10 @@ class Creator final : public Named<abi::v3::Creator> {
   const char* getPluginNamespace() const noexcept override { return namespace_; }
   const abi::PluginFieldCollection* getFieldNames() noexcept override { return field_names(); }
 
-  Plugin* createPlugin(const char*, const abi::PluginFieldCollection* fields,
+  Plugin* createPlugin(const char* name, const abi::PluginFieldCollection* fields,
                        abi::v3::TensorRTPhase phase) noexcept override {
     const Phase own = phase == abi::v3::TensorRTPhase::kBUILD ? Phase::kBuild : Phase::kRuntime;
-    return new Plugin(layer_from_fields(own, fields), own);
+    return new Plugin(layer_from_fields(own, name, fields), own);
   }
 
   const char* namespace_;

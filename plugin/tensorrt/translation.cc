@@ -34,18 +34,19 @@ const abi::PluginFieldCollection* field_names() {
   return &collection;
 }
 
-std::shared_ptr<const Layer> make_layer(Phase phase, std::string name, std::string spec,
-                                        std::string fault) {
-  auto layer = layer_or_draft(std::move(name), std::move(spec), std::move(fault), phase);
+std::shared_ptr<const Layer> make_layer(Phase phase, const char* layer_name, std::string name,
+                                        std::string spec, std::string fault) {
+  auto layer = layer_or_draft(std::move(name), std::move(spec), std::move(fault), phase,
+                              layer_name ? layer_name : "");
   guard(layer->kernel_name(), [&] { layer->check_sound(); });
   return layer;
 }
 
-std::shared_ptr<const Layer> layer_from_fields(Phase phase,
+std::shared_ptr<const Layer> layer_from_fields(Phase phase, const char* layer_name,
                                                const abi::PluginFieldCollection* fields) {
   const auto name = field_text(fields, kFields[0].name), spec = field_text(fields, kFields[1].name);
   return make_layer(
-      phase, name.value_or(""), spec.value_or(""),
+      phase, layer_name, name.value_or(""), spec.value_or(""),
       name && spec ? "" : "the plugin needs the CHAR fields kernel_name and shape_spec");
 }
 

@@ -21,9 +21,9 @@ constexpr size_t kImpossibleWorkspace = size_t{1} << 50;
 
 const abi::PluginFieldCollection* field_names();
 // Reports a fault at once.
-std::shared_ptr<const Layer> make_layer(Phase phase, std::string name, std::string spec,
-                                        std::string fault = {});
-std::shared_ptr<const Layer> layer_from_fields(Phase phase,
+std::shared_ptr<const Layer> make_layer(Phase phase, const char* layer_name, std::string name,
+                                        std::string spec, std::string fault = {});
+std::shared_ptr<const Layer> layer_from_fields(Phase phase, const char* layer_name,
                                                const abi::PluginFieldCollection* fields);
 
 // Each adapter's creator, followed by a spare one that differs only in its namespace.
@@ -144,6 +144,7 @@ int32_t enqueue_layer(const Layer& layer, Phase phase, TensorCounts counts, cons
     };
     read(in, inputs, counts.inputs, input_tensors);
     read(out, outputs, counts.outputs, output_tensors);
+    if (layer.contract().has_counts) layer.pad_counted(input_tensors, output_tensors);
     layer.run({input_tensors, output_tensors, workspace, stream}, phase);
   });
 }

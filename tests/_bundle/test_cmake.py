@@ -11,7 +11,8 @@ from tests.support import manual
 from tests.support.engines import need_builder, need_gpu
 from tests.support.files import IDENTITY, ROOT, command
 from tests.support.onnx_models import build_bundle, write_model
-from trtmc._base.packaged import find_installed
+from trtmc._base.packaged import find_installed, tvm_ffi_folder
+from trtmc._library.kernel_library import read_library
 from trtmc._signature.parser import parse_signature
 from trtmc.compile import load_module
 
@@ -78,3 +79,22 @@ def test_a_signature_passes_through_whole(tmp_path):
     found = parse_signature(load_module(tmp_path / "build/k.so").signatures["run"])
     assert found.scalars[0].default == "#;$<a>"
     assert [each.text for each in found.conditions] == ["N % 8 == 0"]
+
+
+def test_a_kernel_of_two_launches(tmp_path):
+    (tmp_path / "CMakeLists.txt").write_text(f"""cmake_minimum_required(VERSION 3.21)
+project(p NONE)
+set(CMAKE_FIND_LIBRARY_PREFIXES lib)
+set(CMAKE_FIND_LIBRARY_SUFFIXES .so)
+find_package(trtmc REQUIRED)
+trtmc_add_kernel_library(mean SOURCES "{ROOT}/tests/compile/sources/split_sum.cu" ARCHITECTURES 90
+  SIGNATURE "x: fp32[M, N], by: list[float] -> y: fp32[M] workspace sums: fp32[M] zeroed sums"
+  LAUNCHES "add_up<<<M, N>>>(x, sums, N)" "finish<<<M, 1>>>(sums, y, by[0] / N)")""")
+    variables = os.environ | manual.with_command(tmp_path) | {"PYTHONPATH": ""}
+    cmake, ninja = program("cmake", "cmake/data/bin"), program("ninja", "bin")
+    settings = [f"-DCMAKE_PREFIX_PATH={trtmc.cmake_prefix_path}", f"-DCMAKE_MAKE_PROGRAM={ninja}"]
+    settings += [f"-DTRTMC_TVM_FFI={tvm_ffi_folder()}/lib/libtvm_ffi.so"]
+    for words in (["-S", ".", "-B", "build", "-GNinja", *settings], ["--build", "build"]):
+        subprocess.run([cmake, *words], cwd=tmp_path, env=variables, check=True)
+    launches = read_library(tmp_path / "build/mean.so").launches["run"]
+    assert [str(each.block[0]) for each in launches] == ["N", "1"]

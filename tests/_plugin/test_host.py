@@ -123,7 +123,7 @@ def test_dynamic_sizes_that_differ_are_caught_at_enqueue(version):
 @pytest.mark.parametrize(
     ("changes", "cause"),
     [
-        ({"version": 3}, "upgrade trtmc"),
+        ({"version": 4}, "upgrade trtmc"),
         ({"num_inputs": 2}, "but shape_spec has 2"),
         ({"workspace_bytes": -1}, "workspace_bytes"),
         ({"outputs": [{"dims": "same_as_input_1", "dtype": "half"}]}, "same_as_input_1"),

@@ -166,6 +166,8 @@ def test_the_stored_formats():
     library = ROOT / "tests/kernel_library_v2.so"
     assert "search of 4 configs: tile=8,16 split=1,2" in command("inspect", library).stdout
     assert trtmc.load_kernel(library).search.variants == {"": {"tile": 16}, "__tile_8": {"tile": 8}}
+    listed = trtmc.load_kernel(ROOT / "tests/kernel_library_v3.so").search
+    assert ([each["num_warps"] for each in listed.configs], listed.key) == ([2, 8], ("N",))
 
 
 def test_the_command_times_nothing_that_the_cache_has(cache):

@@ -85,7 +85,8 @@ def test_a_checkpoints_config_tokenizer_and_chat_template(saved, tmp_path):
     folder, messages = tmp_path / "llama", [{"role": "user", "content": "Hi"}]
     llama.write_checkpoint(folder)
     files = {
-        each: json.dumps(json.loads(each.read_text("utf-8")), indent=1) for each in folder.glob("*.json")
+        each: json.dumps(json.loads(each.read_text("utf-8")), indent=1)
+        for each in folder.glob("*.json")
     }
     files[folder / "special_tokens_map.json"] = '{\n"eos_token": "$"\n}\n'
     files[folder / "chat_template.jinja"] = (

@@ -34,6 +34,12 @@ struct Builder : abi::VExprBuilder<Extent> {
     return handle(store.emplace_back(
         Expression{Expression::Kind::kOperation, 0, 0, op, expression(&a), expression(&b)}));
   }
+  const abi::IDimensionExpr* declareSizeTensor(int32_t output, const abi::IDimensionExpr& opt,
+                                               const abi::IDimensionExpr& upper) override {
+    require(sizeof(Extent) == 8, "TensorRT 8.6 has no size tensors");
+    return handle(store.emplace_back(Expression{
+        Expression::Kind::kSizeTensor, output, 0, {}, expression(&upper), expression(&opt)}));
+  }
 
   std::deque<Expression>& store;
   abi::IExprBuilder<Extent> face{nullptr, this};
@@ -119,7 +125,7 @@ template <class Desc>
 class Bindings : public Context {
  protected:
   explicit Bindings(const Engine& engine)
-      : num_inputs_(engine.num_inputs), num_outputs_(engine.output_types.size()) {}
+      : num_inputs_(engine.num_inputs), num_outputs_(engine.output_types.size()), engine_(engine) {}
 
   // Returns whether a shape changed.
   bool bind(const Tensor* inputs, const Tensor* outputs) {
@@ -127,7 +133,8 @@ class Bindings : public Context {
     first_ = false;
     for (int i = 0; i < num_inputs_ + num_outputs_; ++i) {
       const Tensor& tensor = i < num_inputs_ ? inputs[i] : outputs[i - num_inputs_];
-      const Desc desc = describe<Desc>(tensor);
+      Desc desc = describe<Desc>(tensor);
+      if (i >= num_inputs_ && engine_.size_tensor_of(i - num_inputs_) >= 0) desc.dims.d[0] = -1;
       changed |= !std::equal(desc.dims.d, desc.dims.d + abi::kMaxDims, descs_[i].dims.d);
       descs_[i] = desc;
       data_[i] = tensor.data;
@@ -145,6 +152,7 @@ class Bindings : public Context {
   Desc descs_[2 * kMaxTensors] = {};
 
  private:
+  const Engine& engine_;
   void* data_[2 * kMaxTensors];
   bool first_ = true;
 };
@@ -304,6 +312,7 @@ class EngineV3 final : public Engine {
 int64_t Expression::evaluate(const Tensor* inputs) const {
   if (kind == Kind::kConstant) return value;
   if (kind == Kind::kDimension) return inputs[input].dims.d[value];
+  if (kind == Kind::kSizeTensor) return first->evaluate(inputs);
   using Op = abi::DimensionOperation;
   const int64_t a = first->evaluate(inputs), b = second->evaluate(inputs);
   if (op == Op::kSUM || op == Op::kSUB) return op == Op::kSUM ? a + b : a - b;
@@ -322,6 +331,12 @@ std::vector<abi::DimsExprs> Engine::symbols_for(const std::vector<Tensor>& input
     }
   }
   return symbols;
+}
+
+int Engine::size_tensor_of(int output) const {
+  const abi::DimsExprs& shape = output_shapes_.at(output);
+  const Expression* first = shape.nbDims > 0 ? expression(shape.d[0]) : nullptr;
+  return first && first->kind == Expression::Kind::kSizeTensor ? first->value : -1;
 }
 
 void Engine::infer(const Tensor* inputs, Tensor* outputs) const {

@@ -33,8 +33,8 @@ class Context {
 };
 
 struct Expression {
-  enum class Kind { kConstant, kDimension, kOperation } kind;
-  int64_t value;  // the constant, or the axis
+  enum class Kind { kConstant, kDimension, kOperation, kSizeTensor } kind;
+  int64_t value;  // the constant, the axis, or the output that is the size tensor
   int input;
   abi::DimensionOperation op;
   const Expression *first, *second;
@@ -48,8 +48,11 @@ class Engine {
   virtual ~Engine() = default;
   virtual std::unique_ptr<Context> create_context() const = 0;
 
-  // Sets each output's shape and type.
+  // Sets each output's shape and type. A size tensor stands for its upper bound.
   void infer(const Tensor* inputs, Tensor* outputs) const;
+
+  // The output that holds the size of this one's first axis, or -1.
+  int size_tensor_of(int output) const;
 
   int num_inputs = 0;
   std::vector<abi::DataType> output_types;

@@ -27,6 +27,7 @@ const char* host_build(int version, const char* library, const char* name, const
 void host_destroy(Engine* engine) { delete engine; }
 int host_num_outputs(const Engine* engine) { return engine->output_types.size(); }
 int host_alias(const Engine* engine, int output) { return engine->aliases.at(output); }
+int host_size_tensor(const Engine* engine, int output) { return engine->size_tensor_of(output); }
 size_t host_workspace(const Engine* engine) { return engine->workspace_bytes; }
 
 void host_infer(const Engine* engine, const Tensor* inputs, Tensor* outputs) {

@@ -16,11 +16,11 @@ from kernels.swiglu.reference import swiglu
 from tests.support.engines import need_gpu
 from trtmc import kernels
 from trtmc._base.dtypes import parse_dtype
+from trtmc._check.memory import check_memory
+from trtmc._check.values import relative_errors
 from trtmc._cuda import device
 from trtmc._signature.call import TensorType
 from trtmc.byok.kernel import call_of, load_kernel, named_arguments
-from trtmc.graph.memory_checks import check_memory
-from trtmc.graph.verification import relative_errors
 from trtmc.runtime import DeviceArray
 
 # In units of the expected value's size plus the typical one's: the output's rounding, and for a

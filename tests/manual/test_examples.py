@@ -92,3 +92,9 @@ def test_fp8_experts():
     shown = example("fp8_experts")
     need_gpu()
     assert shown.count("from the unquantized GEMM") == 3
+
+
+def test_nms():
+    shown = example("nms")
+    need_gpu()
+    assert shown.count("as NumPy") == 3

@@ -87,6 +87,7 @@ class Layer:
             raise KernelError(load_plugin().take_error())
         count = _library.host_num_outputs(self._engine)
         self.aliases = [_library.host_alias(self._engine, i) for i in range(count)]
+        self.size_tensors = [_library.host_size_tensor(self._engine, i) for i in range(count)]
 
     def __del__(self):
         _library.host_destroy(self._engine)
@@ -111,6 +112,9 @@ class Layer:
         if not _library.host_run(self._engine, inputs, outputs, *pointers):
             raise KernelError(load_plugin().take_error())
         workspace.read(TensorType(dtypes.UINT8, (0,)))
+        for i, source in ((i, each) for i, each in enumerate(self.size_tensors) if each >= 0):
+            rows = int(memory[len(types) + source].read(made[source]))
+            made[i] = TensorType(made[i].dtype, (rows, *made[i].shape[1:]))
         return list(zip(made, memory[len(types) :], strict=True))
 
 
@@ -135,7 +139,7 @@ def run_kernel(version, kernel, inputs, scalars=None, min_rows=1, stream=0):
     call = call_of(kernel, named_arguments(kernel, (), declared | (scalars or {})))
     ins, outs = (
         [carrier(each) for each in declared.values()],
-        [carrier(each.type) for each in call.outputs],
+        [carrier(each.counted_type) for each in call.outputs],
     )
     spec = shape_spec(call, [each.ndim for each in inputs.values()], ins, outs)
     low = [

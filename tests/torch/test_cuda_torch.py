@@ -2,9 +2,11 @@
 
 import pytest
 import torch
+import torchvision
 from torch.nn.functional import layer_norm
 
 import trtmc
+from examples import nms
 from tests.support.files import LAYER_NORM, kernel
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="This needs torch on a GPU")
@@ -82,3 +84,13 @@ def test_a_bound_operator(eager):
     trtmc.torch.bind(own, kernel("axpy"), eager=eager)
     x = random(9)
     torch.testing.assert_close(own(x, 3.0), 3 * x * eager)
+
+
+@pytest.mark.parametrize("count", [0, 1, 5000])
+def test_nms_matches_torchvisions(count):
+    operator = trtmc.torch.operator(trtmc.load_kernel(nms.LIBRARY), "cuda_tests::nms")
+    boxes, scores = (torch.from_numpy(each).cuda() for each in nms.detections(count).values())
+    expected = torchvision.ops.nms(boxes, scores, nms.THRESHOLD)
+    assert nms.in_numpy(boxes.cpu().numpy(), scores.cpu().numpy()).tolist() == expected.tolist()
+    keep, kept = operator(boxes, scores, nms.THRESHOLD)
+    assert (keep.tolist(), kept.item()) == (expected.tolist(), len(expected))

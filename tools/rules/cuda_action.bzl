@@ -18,8 +18,8 @@ CUDA_ATTRS = ARCHITECTURE_ATTRS | DRIVER_ATTRS | {
 
 _HOST_COMPILER = Label("@trtmc_gcc").workspace_root + "/root/bin/x86_64-conda-linux-gnu-g++"
 
-def run_cuda(ctx, command, request, output, mnemonic, packages):
-    """As run_driver, for `src` and CUDA_ATTRS.
+def run_cuda(ctx, command, request, output, mnemonic, packages, modules = []):
+    """As run_driver, for `src` or `srcs`, and CUDA_ATTRS.
 
     Args:
       ctx: the context of a rule with those attributes.
@@ -28,6 +28,7 @@ def run_cuda(ctx, command, request, output, mnemonic, packages):
       output: the file that it writes.
       mnemonic: the action's.
       packages: those of its compiler.
+      modules: the files that a script imports.
     """
     headers = cc_common.merge_compilation_contexts(
         compilation_contexts = [dep[CcInfo].compilation_context for dep in ctx.attr.deps],
@@ -46,7 +47,8 @@ def run_cuda(ctx, command, request, output, mnemonic, packages):
         "includes": folders.to_list(),
         "options": ctx.attr.copts,
         "output": output.path,
-        "source": ctx.file.src.path,
     }
+    sources = ctx.files.srcs if hasattr(ctx.files, "srcs") else [ctx.file.src]
+    request["sources"] = [each.path for each in sources]
     included = depset(ctx.files.hdrs, transitive = [headers.headers])
-    run_driver(ctx, command, request, [ctx.file.src], [output], mnemonic, packages, included)
+    run_driver(ctx, command, request, sources + modules, [output], mnemonic, packages, included)

@@ -53,20 +53,25 @@ def _build(request: dict[str, Any]) -> CudaBuild:
     return CudaBuild(options, Toolchain(None, request["host_compiler"]), 1, "nvcc", use_cache=False)
 
 
-def _cubin(source: str, output: str, **request: Any) -> None:
-    Path(output).write_bytes(_build(request).device_code([Source.read(source)], "")[0])
+def _cubin(sources: list[str], output: str, **request: Any) -> None:
+    Path(output).write_bytes(_build(request).device_code([Source.read(*sources)], "")[0])
 
 
-def _object(source: str, output: str, **request: Any) -> None:
-    Path(output).write_bytes(_build(request).object_file(Source.read(source))[0])
+def _object(sources: list[str], output: str, **request: Any) -> None:
+    Path(output).write_bytes(_build(request).object_file(Source.read(*sources))[0])
 
 
-def _plain(source: str, output: str, **request: Any) -> None:
+def _plain(sources: list[str], output: str, **request: Any) -> None:
+    (source,) = sources
     if source.endswith(BINARY_SUFFIXES):
         module = compile.from_binary(source, **{name: request[name] for name in _LAUNCH})
     else:
         module = compile.from_cuda(source, **request, **_ALONE)
     compile.export_library(output, module)
+
+
+def _launches(sources: list[str], output: str, **request: Any) -> None:
+    compile.export_library(output, compile.from_launches(*sources, **request, **_ALONE))
 
 
 def _triton(source: str, output: str, **request: Any) -> None:
@@ -104,14 +109,15 @@ def _manifest(
 
 
 _COMMANDS: dict[str, Any] = {
-    each.__name__[1:]: each for each in (_cubin, _object, _plain, _triton, _cutedsl, _manifest)
+    each.__name__[1:]: each
+    for each in (_cubin, _object, _plain, _launches, _triton, _cutedsl, _manifest)
 }
 
 
 def _unused(request: dict[str, Any], headers: list[str]) -> list[str]:
-    if request["source"].endswith(BINARY_SUFFIXES):
+    if request["sources"][0].endswith(BINARY_SUFFIXES):
         return headers
-    reached = _build(request).headers([Source.read(request["source"])])
+    reached = _build(request).headers(list(map(Source.read, request["sources"])))
     used = set(map(os.path.abspath, reached.digests))
     return [each for each in headers if reached.complete and os.path.abspath(each) not in used]
 

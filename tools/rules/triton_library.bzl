@@ -27,7 +27,7 @@ _triton_library = rule(
     },
 )
 
-def triton_library(name, src, signature, grid, constants = {}, num_warps = 4, num_stages = None, kernel = None, function = "run", modules = [], architectures = [], search = None, **kwargs):
+def triton_library(name, src, signature, grid, constants = {}, num_warps = 4, num_stages = None, kernel = None, function = "run", modules = [], architectures = [], search = None, line_info = False, **kwargs):
     """Makes `NAME.so` from a `triton.jit` function. It needs neither Python nor Triton to run.
 
     Args:
@@ -35,7 +35,7 @@ def triton_library(name, src, signature, grid, constants = {}, num_warps = 4, nu
       src: the script.
       signature: the kernel's. Its `call(...)` lists the function's parameters but the constants.
       grid: one to three expressions of the signature's dimensions and the constants.
-      constants: the value of each `tl.constexpr` parameter.
+      constants: the value of each `tl.constexpr` parameter, or a formula of sizes.
       num_warps: Triton's.
       num_stages: Triton's.
       kernel: the function's name; by default, the only one that no other calls.
@@ -43,6 +43,7 @@ def triton_library(name, src, signature, grid, constants = {}, num_warps = 4, nu
       modules: the files beside the script that it imports.
       architectures: such as 80 or 90. Without it, `--cuda_architectures` decides.
       search: a dict with the keywords of `trtmc.autotune.search`, in place of a decorator.
+      line_info: lets Nsight and Compute Sanitizer show the source.
       **kwargs: attributes that every rule has, such as `visibility`.
     """
     _triton_library(
@@ -56,6 +57,7 @@ def triton_library(name, src, signature, grid, constants = {}, num_warps = 4, nu
             "function": function,
             "grid": grid,
             "kernel": kernel,
+            "line_info": line_info,
             "num_stages": num_stages,
             "num_warps": num_warps,
             "search": search_items(search),

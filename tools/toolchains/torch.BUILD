@@ -22,3 +22,13 @@ py_library(
     ],
     visibility = ["//visibility:public"],
 )
+
+filegroup(
+    name = "headers",
+    srcs = glob(["root/include/{}/**".format(name) for name in [
+        "ATen",
+        "c10",
+        "torch",
+    ]]),
+    visibility = ["//visibility:public"],
+)

@@ -7,6 +7,7 @@ import numpy as np
 
 from trtmc._base.log import say, stage
 from trtmc._base.samples import random_values
+from trtmc._check.values import relative_errors
 from trtmc._onnx.dataflow import SHAPE_READERS, name_of
 from trtmc._onnx.reference import Arrays, Reference
 from trtmc._tensorrt.engine_builder import EngineBuilder
@@ -16,7 +17,6 @@ from trtmc._tensorrt.tracked_network import TrackedNetwork
 from trtmc._tensorrt.weak_types import WeakTypes
 from trtmc.errors import VerificationError
 from trtmc.graph.swap_log import SwapLog
-from trtmc.graph.verification import relative_errors
 from trtmc.runtime import Engine
 
 # Of the largest error in a whole model's output, where rounding errors have added up.

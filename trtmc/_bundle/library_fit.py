@@ -15,6 +15,7 @@ from trtmc._library.device_code import architectures_in, runs_on
 from trtmc._library.kernel_library import read_library
 from trtmc._signature.call import Call, CallTensor, ScalarArgument
 from trtmc._signature.expressions import Name
+from trtmc._signature.float_expressions import FloatExpr
 from trtmc._signature.model import CallArgument, Literal, Signature, Star, TensorUse
 from trtmc._signature.parser import parse_signature
 
@@ -65,6 +66,8 @@ def _takes(signature: Signature, own: CallArgument, given: str, types: dict[str,
     scalars = {each.name: each for each in signature.scalars}
     if isinstance(own, Name) and (spec := scalars.get(own.name)):
         return given in (spec.kind, *_ALSO_TAKEN.get(spec.kind, ()), *["none"] * spec.optional)
+    if isinstance(own, FloatExpr):
+        return given == "float"
     return given == ("ints" if isinstance(own, tuple) else "int")
 
 

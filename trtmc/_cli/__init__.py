@@ -7,12 +7,13 @@ from collections.abc import Sequence
 import trtmc
 from trtmc._base.overwrites import operation
 from trtmc._base.temporary import clean_up_on_signals
-from trtmc._cli import bench, build, compile, doctor, export, inspect, run, tune
+from trtmc._cli import bench, build, check, compile, doctor, export, inspect, run, tune
 from trtmc._cli.arguments import UsageError
 from trtmc.errors import TrtmcError
 
 _COMMANDS = {
     "compile": compile,
+    "check": check,
     "tune": tune,
     "build": build,
     "run": run,

@@ -112,6 +112,24 @@ def declare(parser: argparse.ArgumentParser) -> None:
     )
     add("--cast", action="store_true", help="insert the casts that a kernel needs")
     add("--verify", action="store_true", help="check each kernel against what it replaces")
+    add = parser.add_argument_group(
+        "custom operators", "NAME is a kernel's --byok-name."
+    ).add_argument
+    add(
+        "--reference",
+        nargs=2,
+        action="append",
+        default=[],
+        metavar=("NAME", "FILE.py:FUNCTION"),
+        help="what --verify holds a kernel's values against",
+    )
+    add(
+        "--padded",
+        action="append",
+        default=[],
+        metavar="NAME",
+        help="keep a kernel's counted outputs at the size of their bounds",
+    )
     add = parser.add_argument_group("kernels that have a search").add_argument
     add("--tune", action="store_true", help="time what the tuning cache lacks")
     add("--tuning-cache", metavar="FILE", help="as from trtmc tune")
@@ -132,6 +150,7 @@ def _signature_key(text: str) -> tuple[str, str]:
 def execute(options: argparse.Namespace) -> None:
     from trtmc import graph
     from trtmc._build.builder import build
+    from trtmc._check.references import load_reference
     from trtmc._onnx.shape_ranges import parse_shapes
     from trtmc.autotune import Tuner
     from trtmc.byok.kernel import Kernel, load_kernel
@@ -164,11 +183,19 @@ def execute(options: argparse.Namespace) -> None:
         raise UsageError(f"no --replace uses the kernel {operators[0][2]}; add one")
     if options.verify and not (operators or replacing or options.optimize):
         raise UsageError("--verify has no kernel to check; add --replace")
+    if unknown := {*dict(options.reference), *options.padded} - {each[2] for each in operators}:
+        raise UsageError(f"no custom operator's kernel has the --byok-name {min(unknown)}")
+    if options.reference and not options.verify:
+        raise UsageError("--reference is for --verify; add that")
+    references = {name: load_reference(text) for name, text in options.reference}
 
     def load(library: str, function: str, name: str | None = None) -> Kernel:
         name = name or names.get((real(library), function))
         text = signatures.get((real(library), function), signatures.get((real(library), "")))
-        return load_kernel(library, function, name=name, signature=text)
+        kernel = load_kernel(
+            library, function, name=name, signature=text, reference=references.get(name)
+        )
+        return kernel.padded() if name in options.padded else kernel
 
     swaps = [(pattern, load(library, function)) for pattern, library, function in options.replace]
 

@@ -2,6 +2,7 @@
 
 import argparse
 import ast
+import os
 import re
 from collections.abc import Callable
 from typing import Any
@@ -15,6 +16,7 @@ _FLAGS = {
     "architectures": "arch",
     "includes": "include",
     "defines": "define",
+    "launches": "launch",
     "options": "option",
     "host_options": "host-option",
 }
@@ -23,7 +25,12 @@ _FLAGS = {
 def declare(parser: argparse.ArgumentParser) -> None:
     parser.argument_default = argparse.SUPPRESS
     add = parser.add_argument
-    add("sources", nargs="+", metavar="SOURCE", help=".cu, .cc, .cubin, .fatbin, .ptx or .py")
+    add(
+        "sources",
+        nargs="+",
+        metavar="SOURCE",
+        help=".cu, .cc, .cubin, .fatbin, .ptx, .py, or PACKAGE.MODULE:KERNEL",
+    )
     add("-o", "--output", required=True, metavar="LIBRARY")
     add("--signature", action="append", help="the kernel's; for one of several, FUNCTION=SIGNATURE")
     add("--function", metavar="NAME", help="the library's name for the kernel; run by default")
@@ -33,6 +40,7 @@ def declare(parser: argparse.ArgumentParser) -> None:
     )
     add("--threads", type=int, metavar="N", help="compilations side by side; every core by default")
     add("--no-cache", dest="cache", action="store_false", help="neither read nor write the cache")
+    add("--line-info", action="store_true", help="let Nsight and Compute Sanitizer show the source")
 
     about = "Sizes are expressions of the signature's dimensions, such as 'ceil_div(N, 256), M'."
     add = parser.add_argument_group("plain kernels", about).add_argument
@@ -41,6 +49,13 @@ def declare(parser: argparse.ArgumentParser) -> None:
         add(flag, metavar="SIZES")
     add("--shared-memory", metavar="BYTES", help="the dynamic part")
     add("--dependent-launch", action="store_true", help="it runs griddepcontrol.wait itself")
+    add(
+        "--launch",
+        dest="launches",
+        action="append",
+        metavar="LAUNCH",
+        help="one of several, in place of the above: 'k<<<GRID, BLOCK>>>(x, N)' or 'k[GRID](x, N)'",
+    )
 
     add = parser.add_argument_group("the search of trtmc tune", "Each can repeat.").add_argument
     add("--search", action="append", metavar="PART=VALUES", help="such as tile=8,16,32")
@@ -125,6 +140,10 @@ def _frontend(sources: list[str], settings: dict[str, Any]) -> tuple[str, Callab
     from trtmc.compile.cuda import BINARY_SUFFIXES
 
     compiler = settings.get("compiler")
+    if "launches" in settings:
+        return "a sequence of launches", compile.from_launches
+    if re.fullmatch(r".+:\w+", sources[0]) and not os.path.exists(sources[0]):
+        compiler = compiler or "triton"
     if all(each.endswith(BINARY_SUFFIXES) for each in sources):
         return "ready device code", compile.from_binary
     if not any(each.endswith(".py") for each in sources) and compiler not in _COMPILERS[2:]:
@@ -142,21 +161,21 @@ def execute(options: argparse.Namespace) -> None:
     import inspect
 
     from trtmc._base.files import check_writable
-    from trtmc.compile import export_library, from_cuda
+    from trtmc.compile import export_library, from_cuda, from_launches
     from trtmc.compile.options import parse_architectures, thread_count
 
     settings = dict(vars(options))
     _, sources, output = (settings.pop(name) for name in ("command", "sources", "output"))
     if "signature" in settings:
         settings["signature"] = _signatures(settings["signature"])
-        if "grid" in settings and not isinstance(settings["signature"], str):
+        if settings.keys() & {"grid", "launches"} and not isinstance(settings["signature"], str):
             raise UsageError("a plain kernel has one signature; name its function with --function")
     with checking_usage():
         parse_architectures(settings.get("architectures", ()))
         thread_count(settings.get("threads"))
         _take_search(settings)
     kind, frontend = _frontend(sources, settings)
-    if len(sources) > 1 and frontend is not from_cuda:
+    if len(sources) > 1 and frontend not in (from_cuda, from_launches):
         raise UsageError(f"name one file of {kind}; trtmc.compile.export_library joins several")
     parameters = inspect.signature(frontend).parameters
     for name in settings.keys() - parameters.keys():

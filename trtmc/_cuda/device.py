@@ -4,6 +4,7 @@ import contextlib
 import ctypes
 import functools
 import math
+import os
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -165,6 +166,8 @@ def graphed_alike(works: Sequence[Callable[[int], object]]) -> list[Callable[[in
 
     Each must have run once. TensorRT 8.6 refuses some engines whose shapes are dynamic.
     """
+    if os.environ.get("TRTMC_DEBUG", "") not in ("", "0"):  # it can check nothing in a graph
+        return list(works)
     try:
         return [Graph(each).launch for each in works]
     except TrtmcError:

@@ -13,7 +13,7 @@ from trtmc.errors import KernelError
 
 FUNCTION_PREFIX = "__tvm_ffi_"
 MANIFEST_SYMBOL = "trtmc_manifest"
-MANIFEST_VERSION = 2  # one that has no search is written as 1
+MANIFEST_VERSION = 3  # one with no listed configs is written as 2, and with no search as 1
 
 
 @dataclass(frozen=True)

@@ -18,14 +18,16 @@ from trtmc._base.dtypes import DType, find_dtype
 from trtmc._base.log import warn
 from trtmc._onnx.dataflow import SHAPE_READERS, all_nodes, is_standard, name_of, set_nodes
 from trtmc._onnx.inference import Types, dims_of, has_rank, infer_types, opset_of
+from trtmc._onnx.runtime_sizes import extent_nodes, shape_length, sized_by_last_input
 from trtmc._signature.call import Call, CallTensor, TensorType
 from trtmc._signature.carriers import Carrier
 from trtmc._signature.contract import shape_spec
+from trtmc._signature.shape_tensors import extent_name
 from trtmc._tensorrt.adapter import PLUGIN_NAME
 from trtmc._tensorrt.network_notes import Place
 from trtmc._tensorrt.operands import CAST_BY_VALUE, Operand
 from trtmc._tensorrt.tracked_network import TrackedNetwork
-from trtmc.byok.kernel import Kernel, named_arguments, signature_of
+from trtmc.byok.kernel import Kernel, fed_by_shape_tensors, named_arguments, signature_of
 from trtmc.errors import GraphError
 from trtmc.graph.operations import shortest
 from trtmc.graph.swaps import bound_call, make_swaps, plan_swap
@@ -108,6 +110,8 @@ def _scalars(node: NodeProto, kernel: Kernel, opset: int) -> dict[str, Any]:
             value = float(value)  # a float attribute has only 32 bits
         elif isinstance(value, bytes):
             value = value.decode(errors="surrogateescape")
+        elif kinds.get(name) == "floats" and isinstance(value, list):
+            value = [float(v) if isinstance(v, bytes) else shortest(v) for v in value]
         elif isinstance(value, float):
             value = shortest(value)
         elif kinds.get(name) == "bool" and value in (0, 1):  # ONNX has no such attribute
@@ -203,7 +207,7 @@ class _Binder:
             dtype = output.dtype
         elif self._casts == "all":
             output = dataclasses.replace(output, dtype=(dtype := self._tensorrt.onnx_dtype(dtype)))
-        own = output.type
+        own = output.counted_type
         shape = own.shape if shape is None else shape
         pairs = zip(own.shape, shape, strict=False)
         fits = len(shape) == len(own.shape) and all(a == b or -1 in (a, b) for a, b in pairs)
@@ -218,20 +222,35 @@ class _Binder:
         return output
 
     def _output_carrier(self, output: CallTensor) -> Carrier | None:
-        is_native = self._tensorrt.plugin_takes(output.type, self._network)
-        return None if is_native or output.dtype in CAST_BY_VALUE else Carrier.of(output.type)
+        is_native = self._tensorrt.plugin_takes(own := output.counted_type, self._network)
+        return None if is_native or output.dtype in CAST_BY_VALUE else Carrier.of(own)
 
     def _bind(self, node: NodeProto, kernel: Kernel, types: Types) -> Types:
         signature = signature_of(kernel)
-        if len(node.input) > len(signature.inputs) or len(node.output) > len(signature.outputs):
-            raise GraphError(f"it has more inputs or outputs than {kernel.name}: {signature}")
-        pairs = zip(signature.inputs, node.input, strict=False)
-        tensors = {spec.name: self._input_type(name, types) for spec, name in pairs if name}
         scalars = _scalars(node, kernel, self._opset)
+        # After the tensors, a node's inputs give the integers that its attributes do not.
+        integers = [
+            s.name for s in signature.scalars if s.kind in ("int", "ints") and s.name not in scalars
+        ]
+        roles = [*(each.name for each in signature.inputs), *integers]
+        if len(node.input) > len(roles) or len(node.output) > len(signature.outputs):
+            raise GraphError(f"it has more inputs or outputs than {kernel.name}: {signature}")
+        values = {role: name for role, name in zip(roles, node.input, strict=False) if name}
+        tensors = {role: self._input_type(name, types) for role, name in values.items()}
+        layer = f"{node.name or node.op_type}#{len(self.stand_ins)}"
+        lengths = {
+            role: shape_length(role, tensors.pop(role)) for role in integers if role in values
+        }
+        for role, length in lengths.items():
+            self.nodes += extent_nodes(values.pop(role), extent := f"{layer}/{role}")
+            own = TensorType(dtypes.INT32, (0, *[-1] * length))
+            values[extent_name(role)], tensors[extent_name(role)] = extent, own
+            self.declared[extent] = _onnx_type(own)
+        kernel = fed_by_shape_tensors(kernel, lengths) if lengths else kernel
         call = self._call(node, kernel, scalars | tensors)
-        sources = [self._carried.get(name, (name, None)) for name in node.input if name]
+        sources = [self._carried.get(name, (name, None)) for name in values.values()]
         stand_in = StandIn(
-            f"{node.name or node.op_type}#{len(self.stand_ins)}",
+            layer,
             kernel,
             scalars,
             call,
@@ -244,7 +263,7 @@ class _Binder:
         ranks = [len(each.shape) for each in tensors.values()]
         self._write(stand_in, [name for name, _ in sources], ranks, outputs)
         pairs_out = zip(outputs, call.outputs, strict=True)
-        return {name: _onnx_type(output.type).tensor_type for name, output in pairs_out}
+        return {name: _onnx_type(output.counted_type).tensor_type for name, output in pairs_out}
 
     def _write(
         self, stand_in: StandIn, inputs: list[str], ranks: list[int], results: list[str]
@@ -257,13 +276,13 @@ class _Binder:
             inputs[i] = cast.output[0]
         outputs, casts = list(results), []
         for i, (own, carrier) in enumerate(zip(call.outputs, carriers[1], strict=True)):
-            written = own.type
+            written = true = own.counted_type
             if carrier:
                 self._carried[results[i]] = results[i], carrier
-                written = carrier.carrying_type(own.type)
+                written = carrier.carrying_type(true)
             elif _is_cast(own, carrier):
-                outputs[i], written = f"{name}/out{i}", TensorType(dtypes.FLOAT32, own.type.shape)
-                self.declared[results[i]] = _onnx_type(own.type)
+                outputs[i], written = f"{name}/out{i}", TensorType(dtypes.FLOAT32, true.shape)
+                self.declared[results[i]] = _onnx_type(true)
                 elem_type = self.declared[results[i]].tensor_type.elem_type
                 casts.append(helper.make_node("Cast", [outputs[i]], [results[i]], to=elem_type))
             self.declared[outputs[i]] = _onnx_type(written)
@@ -279,7 +298,17 @@ class _Binder:
             )
             for side, own in zip((call.inputs, call.outputs), carriers, strict=True)
         )
-        spec = shape_spec(Call(plain_inputs, plain_outputs, (), ()), ranks, *carriers)
+        plain = Call(plain_inputs, plain_outputs, (), ())
+        if any(y.count is not None for y in call.outputs) and not self._tensorrt.has_size_tensors:
+            # All that the parser needs is a size that it cannot know.
+            self.nodes.append(helper.make_node("NonZero", inputs[:1], [f"{name}/count"]))
+            plain, inputs, ranks = (
+                sized_by_last_input(plain),
+                [*inputs, f"{name}/count"],
+                [*ranks, 2],
+            )
+            carriers = [*carriers[0], None], carriers[1]
+        spec = shape_spec(plain, ranks, *carriers)
         fields = {"kernel_name": "trtmc.stand_in", "shape_spec": spec}
         plugin = helper.make_node(PLUGIN_NAME, inputs, outputs, name, domain="trtmc", **fields)
         self.nodes += [plugin, *casts]
@@ -318,7 +347,7 @@ def replace_stand_ins(tracked: TrackedNetwork, stand_ins: Sequence[StandIn], cas
     for stand_in in stand_ins:
         node, call = nodes[stand_in.layer], stand_in.call
         inputs, outputs = {}, []
-        for own, carrier, x in zip(call.inputs, stand_in.input_carriers, node.inputs, strict=True):
+        for own, carrier, x in zip(call.inputs, stand_in.input_carriers, node.inputs, strict=False):
             maker = view.producer(x) if _is_cast(own, carrier) else None
             inputs[own.name] = maker.inputs[0] if maker else x
         for i, (own, carrier) in enumerate(

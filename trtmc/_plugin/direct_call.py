@@ -1,5 +1,6 @@
 """Calls a kernel outside any engine, through the code that an engine's layer runs."""
 
+import dataclasses
 from collections.abc import Sequence
 from typing import Any
 
@@ -22,6 +23,12 @@ def _check_alignments(call: Call, arrays: Sequence[DeviceArray]) -> None:
     for tensor, array in zip((*call.inputs, *call.outputs), arrays, strict=True):
         if array.nbytes and array.pointer % (size := alignments.get(tensor.name, 1)):
             raise ValueError(f"{tensor.name!r} is not aligned to {size} bytes; copy it first")
+
+
+def _first_rows(tensor: Any, rows: int) -> Any:
+    if isinstance(tensor, DeviceArray):
+        return dataclasses.replace(tensor, shape=(rows, *tensor.shape[1:]))
+    return tensor[:rows]
 
 
 def run_call(
@@ -59,4 +66,12 @@ def run_call(
     scratch = framework.empty(TensorType(UINT8, (size,)), gpu) if size else None
     workspace = device.view_of(scratch, "the workspace", stream).pointer if size else 0
     layer.run(inputs, outputs, workspace, stream)
-    return [framework.result(each, stream) for each in results]
+    if any(each.count is not None for each in call.outputs):
+        device.call("cuStreamSynchronize", stream)
+        for i, tensor in enumerate(call.outputs):
+            if tensor.count is not None:
+                results[i] = _first_rows(results[i], int(outputs[tensor.count].numpy()))
+    results = [framework.result(each, stream) for each in results]
+    if call.has_counts:
+        load_plugin().check_counts()
+    return results

@@ -103,6 +103,12 @@ class Plugin:
     def is_loaded(self, kernel_name: str) -> bool:
         return bool(self.library.trtmc_is_kernel_loaded(kernel_name.encode()))
 
+    def check_counts(self) -> None:
+        """Raises if a kernel whose work has ended has counted beyond its bound."""
+        # --runtime-root can name an older plugin.
+        if getattr(self.library, "trtmc_check_counts", int)() != 0:
+            raise KernelError(self.take_error())
+
     def take_error(self) -> str | None:
         """Returns this thread's latest error, and forgets it."""
         message: bytes | None = self.library.trtmc_take_error()

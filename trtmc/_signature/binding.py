@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -15,10 +16,13 @@ from trtmc._signature.call import (
     TensorType,
 )
 from trtmc._signature.expressions import Axis, Expr, Name, combine, names_in, product, substitute
+from trtmc._signature.float_expressions import FloatExpr, substitute_floats
 from trtmc._signature.limits import LaunchLimits
 from trtmc._signature.model import (
+    LISTS,
     MAX_RANK,
     REQUIRED,
+    ByValue,
     CallArgument,
     Dims,
     Literal,
@@ -27,12 +31,14 @@ from trtmc._signature.model import (
     Star,
     TensorSpec,
     TensorUse,
+    element_name,
+    length_name,
     solve,
 )
 from trtmc._signature.scalars import checked_scalar
 from trtmc.errors import SignatureError
 
-_KINDS = {type(None): "none", bool: "bool", int: "int", float: "float", str: "str", tuple: "ints"}
+_KINDS = {type(None): "none", bool: "bool", int: "int", float: "float", str: "str"}
 
 
 def name_arguments(
@@ -67,6 +73,7 @@ class _Binder:
         self.types: dict[str, DType] = {}
         self.sizes: dict[str, Expr] = {}
         self.stars: dict[str, tuple[Expr, ...]] = {}
+        self.floats: dict[str, float] = {}
         self.sources: dict[str, str] = {}
         self.checks: list[Check] = []
 
@@ -76,6 +83,10 @@ class _Binder:
             if scalar.kind == "int" and self.arguments[scalar.name] is not None:
                 self.sizes[scalar.name] = self.arguments[scalar.name]
                 self.sources[scalar.name] = "the arguments"
+            elif scalar.kind == "float" and self.arguments[scalar.name] is not None:
+                self.floats[scalar.name] = self.arguments[scalar.name]
+        self._bind_lists()
+        scalars = set(self.sizes)
         self._bind_types()
         shapes = [self._own_dims(index, spec) for index, spec in enumerate(self.present)]
         self._bind_sizes(shapes)
@@ -99,11 +110,24 @@ class _Binder:
             arguments=arguments,
             checks=tuple(self.checks),
             allocates=allocates,
-            sizes=tuple(sorted((n, s) for n, s in self.sizes.items() if n not in self.arguments)),
+            sizes=tuple(sorted((n, s) for n, s in self.sizes.items() if n not in scalars)),
             types=tuple(sorted(self.types.items())),
             alignments=signature.alignments,
             launches=tuple(self._launches()),
         )
+
+    def _bind_lists(self) -> None:
+        lengths = dict(self.signature.shape_lists)
+        for spec in (each for each in self.signature.scalars if each.kind in LISTS):
+            if (values := self.arguments[spec.name]) is not None:
+                lengths[spec.name] = len(values)
+                elements = {element_name(spec.name, i): each for i, each in enumerate(values)}
+                (self.sizes if spec.kind == "ints" else self.floats).update(elements)
+        self.sizes |= {length_name(name): length for name, length in lengths.items()}
+        self.sources |= dict.fromkeys(self.sizes, "the arguments")
+        for name, least in self.signature.lengths:
+            if lengths.get(name, least) < least:
+                raise SignatureError(f"{name!r} has {lengths[name]} elements, but needs {least}")
 
     def _launches(self) -> Iterator[LaunchLimits]:
         def filled(size: Expr) -> Expr:
@@ -267,18 +291,35 @@ class _Binder:
             given = self.arguments[spec.name]
             return CallTensor(spec.name, given.dtype, given.dims(index), updates=index)
         dtype = spec.dtype if isinstance(spec.dtype, DType) else self._known(self.types, spec.dtype)
-        dims = self._dims(spec.dims, repr(spec.name))
+        signature, what = self.signature, repr(spec.name)
+        dims = self._dims(signature.padded(spec).dims, what)
         product([dtype.bits, *dims])  # refuses a size that overflows
-        return CallTensor(spec.name, dtype, dims)
+        tensor = CallTensor(spec.name, dtype, dims, is_zeroed=spec.name in signature.zeroed)
+        if (bound := dict(signature.counts).get(spec.name)) is not None:
+            return dataclasses.replace(tensor, is_zeroed=True, at_most=self._size(bound, what))
+        if (count := signature.count_of(spec)) is None:
+            return tensor
+        if signature.is_padded:
+            return dataclasses.replace(tensor, is_zeroed=True)
+        return dataclasses.replace(tensor, count=[y.name for y in signature.outputs].index(count))
 
     def _argument(self, argument: CallArgument, call: Call) -> TensorArgument | ScalarArgument:
         if isinstance(argument, TensorUse):
             return self._tensor_argument(argument, call)
+        if isinstance(argument, ByValue):
+            raise SignatureError(
+                f"only a plain kernel takes {argument.type}(...), as it is compiled; pass host "
+                "code the numbers themselves"
+            )
         if isinstance(argument, Literal):
             return ScalarArgument(_KINDS[type(argument.value)], argument.value)
         if isinstance(argument, Name) and argument.name in self.arguments:
             value = self.arguments[argument.name]
-            return ScalarArgument(_KINDS[type(value)], value)
+            kind = next(each.kind for each in self.signature.scalars if each.name == argument.name)
+            return ScalarArgument("none" if value is None else kind, value)
+        if isinstance(argument, FloatExpr):
+            named = functools.partial(self._known, self.floats)
+            return ScalarArgument("float", substitute_floats(argument, named, self._value))
         if isinstance(argument, tuple):
             items = (
                 self._known(self.stars, each.name)

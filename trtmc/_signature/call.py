@@ -34,12 +34,22 @@ class CallTensor:
     dtype: DType
     dims: tuple[Expr, ...]
     updates: int | None = None  # for an output: the input that it updates in place
+    is_zeroed: bool = False
+    count: int | None = None  # the output that holds the true size of its first axis
+    at_most: Expr | None = None  # for such a count: its bound
 
     @property
     def type(self) -> TensorType:
+        """Its type as the kernel sees it, with the bound in place of a count."""
         return TensorType(
             self.dtype, tuple(dim if isinstance(dim, int) else -1 for dim in self.dims)
         )
+
+    @property
+    def counted_type(self) -> TensorType:
+        """Its type as a network sees it, where a counted axis is dynamic."""
+        own = self.type
+        return own if self.count is None else TensorType(own.dtype, (-1, *own.shape[1:]))
 
 
 @dataclass(frozen=True)
@@ -63,7 +73,7 @@ class TensorArgument:
 
 @dataclass(frozen=True)
 class ScalarArgument:
-    kind: str  # int, ints, float, bool, str, none or ptr
+    kind: str  # int, ints, float, floats, bool, str, none or ptr
     value: Any = None
 
 
@@ -110,6 +120,10 @@ class Call:
     def is_untuned(self) -> bool:
         """Whether it runs the default config at every size, though nobody asked for that."""
         return bool(self.table and self.table.rows[0].ranges is None and not self.table.is_pinned)
+
+    @property
+    def has_counts(self) -> bool:
+        return any(each.at_most is not None for each in self.outputs)
 
     def tensor(self, argument: TensorArgument) -> CallTensor:
         roles = {"input": self.inputs, "output": self.outputs, "workspace": self.workspaces}

@@ -8,8 +8,9 @@ from trtmc._base.dtypes import INT32
 from trtmc._signature.call import Call, CallTensor, ScalarArgument, Table, TensorArgument
 from trtmc._signature.carriers import Carrier
 from trtmc._signature.expressions import Axis, Expr, substitute, to_json
+from trtmc._signature.float_expressions import float_to_json
 
-VERSION = 2  # one with no table and no engine's id is written as 1, which older plugins read too
+VERSION = 3  # a contract has the lowest version that can say it, so that older plugins read it
 
 Carriers = Sequence[Carrier | None]
 
@@ -40,7 +41,12 @@ class _Writer:
                 "updates": tensor.updates,
             }
         dims = carrier.carrying_shape(tensor.dims) if carrier else tensor.dims
-        return {"dims": list(map(self.expression, dims)), "dtype": dtype}
+        entry: dict[str, Any] = {"dims": list(map(self.expression, dims)), "dtype": dtype}
+        entry |= {"zeroed": True} if tensor.is_zeroed else {}
+        entry |= {} if tensor.count is None else {"count": tensor.count}
+        return entry | (
+            {} if tensor.at_most is None else {"at_most": self.expression(tensor.at_most)}
+        )
 
     def argument(self, argument: TensorArgument | ScalarArgument) -> dict[str, Any]:
         if isinstance(argument, ScalarArgument):
@@ -51,11 +57,15 @@ class _Writer:
                     if argument.kind == "int"
                     else list(map(self.expression, value))
                 )
+            elif argument.kind == "float":
+                value = float_to_json(value, self.expression)
             return {"type": argument.kind} | ({} if value is None else {"value": value})
         tensor = self.call.tensor(argument)
         entry: dict[str, Any] = {"type": argument.role}
         if argument.role != "workspace":
             entry["index"] = argument.index
+        elif tensor.is_zeroed:
+            entry["zeroed"] = True
         if (
             argument.role == "workspace"
             or self.carriers[argument.role][argument.index]
@@ -99,6 +109,16 @@ class _Writer:
         }
 
 
+def _version(call: Call, engine_id: str) -> int:
+    calls = [each.call for each in call.table.configs] if call.table else [call]
+    scalars = [a for each in calls for a in each.arguments if isinstance(a, ScalarArgument)]
+    is_computed = (a.kind == "float" and not isinstance(a.value, float) for a in scalars)
+    is_zeroed = (each.is_zeroed for each in (*call.outputs, *call.workspaces))  # as counts are
+    if any(is_zeroed) or any(is_computed) or any(each.kind == "floats" for each in scalars):
+        return VERSION
+    return 2 if call.table or engine_id else 1
+
+
 def shape_spec(
     call: Call,
     ranks: Sequence[int],
@@ -114,7 +134,7 @@ def shape_spec(
     outputs = outputs or [None] * len(call.outputs)
     writer = _Writer(call, ranks, inputs, outputs)
     spec = {
-        "version": VERSION if call.table or engine_id else 1,
+        "version": _version(call, engine_id),
         **({"engine": engine_id} if engine_id else {}),
         "num_inputs": len(inputs),
         "num_outputs": len(outputs),

@@ -11,7 +11,7 @@ from typing import Any
 from trtmc._signature.binding import bind
 from trtmc._signature.call import Call, Row, Table, TableConfig
 from trtmc._signature.expressions import Expr, Name, names_in, substitute
-from trtmc._signature.model import Condition, Signature
+from trtmc._signature.model import Condition, Signature, element_name
 from trtmc._signature.rules import (
     PRESENT,
     Box,
@@ -49,7 +49,8 @@ def mode_key(mode: Mapping[str, Any]) -> str:
     return json.dumps(mode, sort_keys=True)
 
 
-def _truth(conditions: Iterable[Condition], values: Mapping[str, Any]) -> Expr:
+def truth_of(conditions: Iterable[Condition], values: Mapping[str, Any]) -> Expr:
+    """Returns what is 1 where conditions hold. One about a name with no value is left out."""
     result: Expr = 1
     for each in conditions:
         sides = each.left, each.right
@@ -86,8 +87,10 @@ class Usage:
             each.name: None if each.name in absent else PRESENT for each in signature.inputs
         }
         self._values |= scalars | types
+        for name, items in (each for each in scalars.items() if isinstance(each[1], tuple)):
+            self._values |= {element_name(name, i): item for i, item in enumerate(items)}
         self._values |= {n: s if isinstance(s, int) else Name(n) for n, s in self.sizes.items()}
-        self.admitted = _truth(others, self._values)  # 1 at the sizes that the kernel takes
+        self.admitted = truth_of(others, self._values)  # 1 at the sizes that the kernel takes
 
     def _with(self, config: Config) -> dict[str, Any]:
         return {**self.named, **{n: v for n, v in config.items() if n not in self.search.compiled}}
@@ -100,7 +103,7 @@ class Usage:
             if self.pins.items() <= config.items():
                 values = self._values | config
                 truth = translate(self.search.rules, values)
-                if truth != 0 and (truth := both(truth, _truth(self._about_parts, values))) != 0:
+                if truth != 0 and (truth := both(truth, truth_of(self._about_parts, values))) != 0:
                     found.append((config, truth))
         return found
 

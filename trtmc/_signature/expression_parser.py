@@ -1,7 +1,8 @@
 """Reads the integer expressions inside a signature."""
 
+import contextlib
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import TypeVar
 
 from trtmc._signature.expressions import INT64, SYMBOLS, Axis, Expr, Name, Operation, combine
@@ -50,13 +51,17 @@ class ExpressionParser:
             result = self._combine(_BY_SYMBOL[mark.text], result, self._factor(), mark)
         return result
 
-    def _factor(self) -> Expr:
+    @contextlib.contextmanager
+    def nested(self) -> Iterator[None]:
         self._nesting += 1
         if self._nesting > MAX_DEPTH:
             self.tokens.fail(f"an expression nests deeper than the limit of {MAX_DEPTH}")
-        result = self.primary()
+        yield
         self._nesting -= 1
-        return result
+
+    def _factor(self) -> Expr:
+        with self.nested():
+            return self.primary()
 
     def primary(self) -> Expr:
         tokens = self.tokens

@@ -102,3 +102,17 @@ def to_json(expr: Expr) -> Any:
         return {"input": expr.input, "axis": expr.axis}
     assert isinstance(expr, Operation)
     return {"op": expr.op, "args": [to_json(expr.left), to_json(expr.right)]}
+
+
+def to_record(expr: Expr) -> Any:
+    """Returns an expression of names as JSON holds it."""
+    if isinstance(expr, Operation):
+        return [expr.op, to_record(expr.left), to_record(expr.right)]
+    return expr.name if isinstance(expr, Name) else expr
+
+
+def from_record(record: Any) -> Expr:
+    if isinstance(record, list) and record[:1] and record[0] in OPERATIONS:
+        op, left, right = record
+        return Operation(op, from_record(left), from_record(right))
+    return Name(record) if isinstance(record, str) else int(record)

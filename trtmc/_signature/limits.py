@@ -4,7 +4,12 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from trtmc._signature.expressions import OPERATIONS, Expr, Name, Operation, product
+from trtmc._signature.expressions import (
+    Expr,
+    from_record,
+    product,
+    to_record,
+)
 
 _MAX_GRID, _MAX_BLOCK = (2**31 - 1, 65535, 65535), (1024, 1024, 64)
 MAX_THREADS = 1024
@@ -15,19 +20,6 @@ _SHARED_KIB, _MOST_SHARED_KIB = {75: 64, 80: 163, 86: 99, 87: 163, 89: 99, 120: 
 def shared_memory_of(capability: int | None) -> int:
     """Returns the bytes that a block can have on a GPU, or with None on any."""
     return _SHARED_KIB.get(capability or 0, _MOST_SHARED_KIB) * 1024
-
-
-def _to_record(expr: Expr) -> Any:
-    if isinstance(expr, Operation):
-        return [expr.op, _to_record(expr.left), _to_record(expr.right)]
-    return expr.name if isinstance(expr, Name) else expr
-
-
-def _from_record(record: Any) -> Expr:
-    if isinstance(record, list) and record[:1] and record[0] in OPERATIONS:
-        op, left, right = record
-        return Operation(op, _from_record(left), _from_record(right))
-    return Name(record) if isinstance(record, str) else int(record)
 
 
 @dataclass(frozen=True)
@@ -42,6 +34,7 @@ class LaunchLimits:
     max_threads: int = MAX_THREADS
     static_shared_memory: int = 0
     max_shared_memory: int = shared_memory_of(None)  # of the GPUs that it has code for
+    position: int = 0  # among the kernel's launches
 
     def bounds(self, capability: int | None) -> Iterator[tuple[str, Expr, int]]:
         """Yields what each size is called, the size, and its limit."""
@@ -56,11 +49,12 @@ class LaunchLimits:
         yield "its dynamic shared memory, in bytes,", self.shared_memory, room
 
     def record(self) -> dict[str, Any]:
-        return vars(self) | {
+        own = {name: each for name, each in vars(self).items() if name != "position" or each}
+        return own | {
             "types": dict(self.types),
-            "grid": list(map(_to_record, self.grid)),
-            "block": list(map(_to_record, self.block)),
-            "shared_memory": _to_record(self.shared_memory),
+            "grid": list(map(to_record, self.grid)),
+            "block": list(map(to_record, self.block)),
+            "shared_memory": to_record(self.shared_memory),
         }
 
     @classmethod
@@ -68,10 +62,11 @@ class LaunchLimits:
         return cls(
             str(record["variant"]),
             tuple((name, str(dtype)) for name, dtype in record["types"].items()),
-            tuple(map(_from_record, record["grid"])),
-            tuple(map(_from_record, record["block"])),
-            _from_record(record["shared_memory"]),
+            tuple(map(from_record, record["grid"])),
+            tuple(map(from_record, record["block"])),
+            from_record(record["shared_memory"]),
             int(record["max_threads"]),
             int(record["static_shared_memory"]),
             int(record["max_shared_memory"]),
+            int(record.get("position", 0)),
         )

@@ -1,11 +1,12 @@
 """A parsed signature. docs/signatures.md has the notation."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 from typing import Any
 
 from trtmc._base.dtypes import DType
 from trtmc._signature.expressions import Expr, Name, Operation, combine, names_in
+from trtmc._signature.float_expressions import FloatExpr
 from trtmc._signature.limits import LaunchLimits
 
 MAX_RANK = 8
@@ -14,6 +15,7 @@ MAX_LIST_LENGTH = 64
 MAX_ALIGNMENT = 256  # which TensorRT gives to every tensor
 
 REQUIRED: Any = object()
+LISTS = ("ints", "floats")
 
 
 @dataclass(frozen=True)
@@ -43,7 +45,7 @@ class TensorSpec:
 @dataclass(frozen=True)
 class ScalarSpec:
     name: str
-    kind: str  # int, float, bool, str or ints
+    kind: str  # int, float, bool, str, ints or floats
     default: Any = REQUIRED
     optional: bool = False
 
@@ -70,8 +72,16 @@ class Literal:
     value: float | bool | str | None
 
 
+@dataclass(frozen=True)
+class ByValue:
+    """A number of a stated type, a vector or a struct, as a plain kernel's parameter."""
+
+    type: str  # such as half, float3, struct, or a type variable
+    fields: tuple["CallArgument", ...]
+
+
 # A Name may be a scalar parameter; a tuple is a list of integers.
-CallArgument = TensorUse | Literal | Expr | Dims
+CallArgument = TensorUse | Literal | Expr | FloatExpr | Dims | ByValue
 
 
 @dataclass(frozen=True)
@@ -86,7 +96,13 @@ class Signature:
     call: tuple[CallArgument, ...]
     without_call: str  # the text, less its call(...)
     alignments: tuple[tuple[str, int], ...] = ()  # of the tensors that need one, in bytes
-    launches: tuple[LaunchLimits, ...] = ()  # from a plain kernel's library, and not from the text
+    zeroed: tuple[str, ...] = ()  # the outputs and workspaces that start as zeros
+    counts: tuple[tuple[str, Expr], ...] = ()  # each output that sizes others, with its bound
+    lengths: tuple[tuple[str, int], ...] = ()  # the least of each list whose elements are used
+    # The rest is not from the text.
+    launches: tuple[LaunchLimits, ...] = ()  # from a plain kernel's library
+    is_padded: bool = False  # whether counted outputs keep the size of their bounds
+    shape_lists: tuple[tuple[str, int], ...] = ()  # the length of each list that is a shape tensor
 
     def __str__(self) -> str:
         return self.text
@@ -95,9 +111,36 @@ class Signature:
     def inputs(self) -> list[TensorSpec]:
         return [each for each in self.parameters if isinstance(each, TensorSpec)]
 
+    def count_of(self, spec: TensorSpec) -> str | None:
+        """Returns the output that holds the true size of a tensor's first axis, if one does."""
+        return next((name for name, _ in self.counts if spec.dims[:1] == (Name(name),)), None)
+
+    def padded(self, spec: TensorSpec) -> TensorSpec:
+        """Returns a tensor as the kernel sees it, with its bound in place of any count."""
+        if (count := self.count_of(spec)) is None:
+            return spec
+        return replace(spec, dims=(dict(self.counts)[count], *spec.dims[1:]))
+
     @property
     def scalars(self) -> list[ScalarSpec]:
         return [each for each in self.parameters if isinstance(each, ScalarSpec)]
+
+
+def tensors_in(arguments: Iterable[CallArgument]) -> Iterator[str]:
+    """Yields the names of the tensors that a call passes, also inside a struct."""
+    for each in arguments:
+        if isinstance(each, TensorUse):
+            yield each.name
+        elif isinstance(each, ByValue):
+            yield from tensors_in(each.fields)
+
+
+def element_name(name: str, index: int) -> str:
+    return f"{name}[{index}]"
+
+
+def length_name(name: str) -> str:
+    return f"len({name})"
 
 
 def solve(dim: Expr, size: Expr) -> Iterator[tuple[str, Expr]]:

@@ -1,37 +1,36 @@
 """Reads a signature. docs/signatures.md has the notation."""
 
 import functools
+from collections.abc import Container
 from typing import Any
 
-from trtmc._base.dtypes import DType, find_dtype
+from trtmc._base.dtypes import INT32, DType, find_dtype
 from trtmc._signature import model
-from trtmc._signature.expression_parser import ExpressionParser
+from trtmc._signature.call_parser import WORDS, CallParser
 from trtmc._signature.expressions import Expr, Name, combine
 from trtmc._signature.model import (
     CallArgument,
     Condition,
-    Dims,
-    Literal,
     ScalarSpec,
     Signature,
     Star,
     TensorSpec,
     TensorUse,
+    tensors_in,
 )
 from trtmc._signature.scalars import checked_scalar
-from trtmc._signature.tokens import Token, Tokens
+from trtmc._signature.tokens import Token
 from trtmc.errors import SignatureError
 
-_WORDS = {"None": None, "True": True, "False": False, "true": True, "false": False}
-_CLAUSES = ("workspace", "allocates", "where", "call")
+_CLAUSES = ("workspace", "allocates", "zeroed", "where", "call")
 _OPTIONS_OF_A_CALL = ("out", "stream")
 
 
-class _Parser(ExpressionParser):
-    def __init__(self, text: str) -> None:
-        super().__init__(Tokens(text))
-        self.declared: dict[str, TensorSpec | ScalarSpec] = {}
-        self.stars: list[Token] = []
+class _Parser(CallParser):
+    def __init__(self, text: str, is_one_of_several: bool) -> None:
+        super().__init__(text)
+        self.is_one_of_several = is_one_of_several
+        self.zeroed: list[Token] = []
         self.type_variables: list[Token] = []
         self.workspaces: list[TensorSpec] = []
         self.allocates: Expr = 0
@@ -58,13 +57,18 @@ class _Parser(ExpressionParser):
             tokens.fail(f"a kernel has 1 to {model.MAX_TENSORS} inputs, and as many outputs", first)
         if len(set(outputs)) < len(outputs):
             tokens.fail("an input is listed twice among the outputs", first)
-        self._check_names(inputs)
+        counts = self._take_counts(inputs, outputs)
+        self._check_names(inputs, counts)
+        for token in self.zeroed:
+            spec = self.declared.get(token.text)
+            if spec not in (*outputs, *self.workspaces) or spec in inputs:
+                tokens.fail(f"{token.text!r} is no new output and no workspace", token)
         if self.call is None:
             tensors = [*inputs, *self.workspaces, *(each for each in outputs if each not in inputs)]
             self.call = [TensorUse(each.name) for each in tensors]
             self.call += [Name(each.name) for each in parameters if isinstance(each, ScalarSpec)]
-        passed = {each.name for each in self.call if isinstance(each, TensorUse)}
-        for output in outputs:
+        passed = set(tensors_in(self.call))
+        for output in () if self.is_one_of_several else outputs:
             if output.name not in passed:
                 tokens.fail(f"call(...) leaves out the output {output.name!r}")
         return Signature(
@@ -78,7 +82,28 @@ class _Parser(ExpressionParser):
             tuple(self.call),
             self.without_call.strip(),
             tuple(self.alignments.items()),
+            tuple(dict.fromkeys(each.text for each in self.zeroed)),
+            tuple(counts.items()),
+            tuple(self.lengths.items()),
         )
+
+    def _take_counts(self, inputs: list[TensorSpec], outputs: list[TensorSpec]) -> dict[str, Expr]:
+        """Finds the outputs that size others, and takes their bounds from among the conditions."""
+        new = {each.name: each for each in outputs if each not in inputs}
+        uses = {token.text: token for token in reversed(self.uses) if token.text in new}
+        counts = {}
+        for name, token in uses.items():
+            bounds = [c for c in self.conditions if (c.left, c.relation) == (Name(name), "<=")]
+            if (new[name].dtype, new[name].dims) != (INT32, ()):
+                self.tokens.fail(f"to be a size, {name!r} must be declared int32[]", token)
+            if len(bounds) != 1:
+                self.tokens.fail(f"a count needs one bound, as in: where {name} <= N", token)
+            counted = sum(each.dims[:1] == (Name(name),) for each in new.values())
+            if sum(each.text == name for each in self.uses) != counted + 1:
+                self.tokens.fail(f"{name!r} can only be the whole first axis of an output", token)
+            self.conditions.remove(bounds[0])
+            counts[name] = bounds[0].right
+        return counts
 
     def _several(self, item: Any) -> list[Any]:
         items = [item()]
@@ -88,7 +113,10 @@ class _Parser(ExpressionParser):
 
     def _at_clause(self) -> bool:
         token = self.tokens.peek()
-        is_keyword = token.text in _CLAUSES and self.tokens.peek(1).text != ":"
+        following = self.tokens.peek(1)
+        is_keyword = token.text in _CLAUSES and following.text != ":"
+        if token.text == "zeroed":  # a parameter or a dimension may have that name
+            is_keyword = following.kind == "name" and following.text not in (*_CLAUSES, "in")
         return token.kind == "end" or token.text == ";" or is_keyword
 
     def _clause(self) -> None:
@@ -98,13 +126,15 @@ class _Parser(ExpressionParser):
             self.workspaces += self._several(lambda: self._declare_tensor(self._new_name()))
         elif tokens.accept("allocates"):
             self.allocates = combine("add", self.allocates, self.expression())
+        elif tokens.accept("zeroed"):
+            self.zeroed += self._several(lambda: tokens.name("an output or a workspace"))
         elif tokens.accept("where"):
             self._several(self._condition)
         elif tokens.accept("call"):
             if self.call is not None:
                 tokens.fail("there is a call already", token)
             tokens.expect("(")
-            self.call = self.listed(self._call_argument, ")")
+            self.call = self.call_arguments()
             rest = "" if tokens.peek().kind == "end" else tokens.text[tokens.peek().start :]
             self.without_call = tokens.text[: token.start] + rest
         elif not tokens.accept(";"):
@@ -114,7 +144,7 @@ class _Parser(ExpressionParser):
         token = self.tokens.name("a name")
         if token.text in self.declared:
             self.tokens.fail(f"{token.text!r} is declared twice", token)
-        if "." in token.text or token.text in _WORDS:
+        if "." in token.text or token.text in WORDS:
             self.tokens.fail(f"{token.text!r} cannot be a name", token)
         self.tokens.expect(":")
         return token
@@ -128,15 +158,17 @@ class _Parser(ExpressionParser):
             return self._declare_tensor(name, may_be_optional=True)
         kind = tokens.accept("int", "float", "bool", "str", "list")
         if kind is None:
-            tokens.expected("a tensor like T[M, N], or int, float, bool, str or list[int]")
+            tokens.expected(
+                "a tensor like T[M, N], or int, float, bool, str, list[int] or list[float]"
+            )
         if kind == "list":
-            kind = "ints"
-            for text in ("[", "int", "]"):
-                tokens.expect(text)
+            tokens.expect("[")
+            kind = f"{tokens.accept('int', 'float') or tokens.expected('int or float')}s"
+            tokens.expect("]")
         spec = ScalarSpec(name.text, kind, optional=self._optional_mark())
         if tokens.accept("="):
             start = tokens.peek()
-            value = self.listed(self._literal, "]") if tokens.accept("[") else self._literal()
+            value = self.listed(self.literal, "]") if tokens.accept("[") else self.literal()
             try:
                 default = None if value is None else checked_scalar(spec, value)
             except SignatureError as error:
@@ -162,7 +194,7 @@ class _Parser(ExpressionParser):
                 )
             self.type_variables.append(token)
         tokens.expect("[")
-        dims = self._dims(model.MAX_RANK)
+        dims = self.dims(model.MAX_RANK)
         if may_be_optional and sum(isinstance(dim, Star) for dim in dims) > 1:
             tokens.fail("an input's shape can have only one *", token)
         optional = may_be_optional and self._optional_mark()
@@ -171,23 +203,6 @@ class _Parser(ExpressionParser):
             optional = True
         spec = self.declared[name.text] = TensorSpec(name.text, dtype, dims, optional)
         return spec
-
-    def _dims(self, most: int, sizes: bool = True) -> Dims:
-        def dim() -> Expr | Star:
-            start = self.tokens.peek()
-            if self.tokens.accept("*"):
-                self.stars.append(self.tokens.name("a name"))
-                return Star(self.stars[-1].text)
-            size = self.expression()
-            if sizes and isinstance(size, int) and size < 0:
-                self.tokens.fail("a size cannot be negative; give a dynamic one a name", start)
-            return size
-
-        start = self.tokens.peek()
-        dims = tuple(self.listed(dim, "]"))
-        if len(dims) > most:
-            self.tokens.fail(f"this has {len(dims)} entries; the limit is {most}", start)
-        return dims
 
     def _output(self) -> TensorSpec:
         tokens = self.tokens
@@ -200,19 +215,6 @@ class _Parser(ExpressionParser):
                 "write an output like y: T[N], or name a required input that it updates", token
             )
         return updated
-
-    def _literal(self) -> Any:
-        tokens = self.tokens
-        if tokens.peek().text in _WORDS:
-            return _WORDS[tokens.take().text]
-        if tokens.peek().kind == "string":
-            return tokens.take().text[1:-1]
-        sign = -1 if tokens.accept("-") else 1
-        if tokens.peek().kind == "float" or tokens.peek().text == "inf":
-            return sign * float(tokens.take().text)
-        if tokens.peek().kind != "int" or len(tokens.peek().text) > 32:
-            tokens.expected("a number, a quoted string, True, False or None")
-        return sign * int(tokens.take().text)
 
     def _condition(self) -> None:
         tokens = self.tokens
@@ -258,34 +260,7 @@ class _Parser(ExpressionParser):
         token = self.tokens.name("a type")
         return find_dtype(token.text) or self.tokens.fail(f"{token.text!r} is no type", token)
 
-    def _call_argument(self) -> CallArgument:
-        tokens = self.tokens
-        token = tokens.peek()
-        if token.text == "Tensor" and tokens.peek(1).text == "(":
-            tokens.take(), tokens.take()
-            use = self._tensor_use(as_object=True)
-            tokens.expect(")")
-            return use
-        declared = self.declared.get(token.text)
-        if isinstance(declared, TensorSpec):
-            return self._tensor_use(as_object=False)
-        if declared is not None and tokens.peek(1).text in (",", ")"):
-            return Name(tokens.take().text)
-        if tokens.accept("["):
-            return self._dims(model.MAX_LIST_LENGTH, sizes=False)
-        value = tokens.peek(1) if token.text == "-" else token
-        if value.kind in ("float", "string") or value.text in (*_WORDS, "inf"):
-            return Literal(self._literal())
-        return self.expression()
-
-    def _tensor_use(self, as_object: bool) -> TensorUse:
-        token = self.tokens.name("a tensor")
-        if not isinstance(self.declared.get(token.text), TensorSpec):
-            self.tokens.fail(f"{token.text!r} is no tensor declared above", token)
-        dims = self._dims(model.MAX_RANK) if self.tokens.accept("[") else None
-        return TensorUse(token.text, dims, as_object)
-
-    def _check_names(self, inputs: list[TensorSpec]) -> None:
+    def _check_names(self, inputs: list[TensorSpec], counts: Container[str]) -> None:
         fail = self.tokens.fail
         dims = [dim for each in inputs for dim in each.dims]
         starred = {dim.name for dim in dims if isinstance(dim, Star)}
@@ -298,7 +273,10 @@ class _Parser(ExpressionParser):
         for token in self.stars:
             if token.text not in starred or token.text in self.declared:
                 fail(f"no input's shape defines *{token.text}", token)
-        for token in self.uses:
+        for token in self.elements:
+            if self.kind_of(token.text) != "ints":
+                fail(f"{token.text!r} is no list[int], so no element of it is a size", token)
+        for token in (each for each in self.uses if each.text not in counts):
             declared = self.declared.get(token.text)
             if declared is None and token.text not in sizes | starred:
                 fail(f"{token.text!r} is in no input's shape, and is no int parameter", token)
@@ -314,11 +292,12 @@ class _Parser(ExpressionParser):
 
 
 @functools.lru_cache(maxsize=256)
-def _parse(text: str) -> Signature:
-    return _Parser(text).signature()
+def _parse(text: str, is_one_of_several: bool) -> Signature:
+    return _Parser(text, is_one_of_several).signature()
 
 
-def parse_signature(text: str) -> Signature:
+def parse_signature(text: str, *, is_one_of_several: bool = False) -> Signature:
+    """Parses a signature. The call of one of several launches may leave outputs out."""
     if not isinstance(text, str):
         raise TypeError(f"a signature is a string, not {type(text).__name__}")
-    return _parse(text)
+    return _parse(text, is_one_of_several)

@@ -213,11 +213,11 @@ def translate(rules: tuple[str, ...], values: Mapping[str, Any]) -> Expr:
     return result
 
 
-def _bounds(expr: Any, box: Box) -> Range:
+def bounds_in(expr: Any, box: Box) -> Range:
     """Returns bounds of an expression's values in a box. At a single point they are exact."""
     if not isinstance(expr, Operation):
         return (expr, expr) if isinstance(expr, int) else box[expr.name]
-    left, right = _bounds(expr.left, box), _bounds(expr.right, box)
+    left, right = bounds_in(expr.left, box), bounds_in(expr.right, box)
     if expr.op in ("floor_div", "ceil_div", "mod") and right[0] < 1:
         return -(2**63), 2**63
     if expr.op == "mod" and (right[0] != right[1] or left[0] // right[0] != left[1] // right[0]):
@@ -231,7 +231,7 @@ def _first_failure(truth: Expr, box: Box, downwards: bool) -> dict[str, int] | b
     names, boxes = set(names_in(truth)), [dict(box)]
     for _ in range(_MAX_SPLITS):
         part = boxes.pop()
-        lower, upper = _bounds(truth, part)
+        lower, upper = bounds_in(truth, part)
         if lower < 1:
             name = max(names, key=lambda n: (part[n][1] - part[n][0], n), default="")
             if upper < 1 or part[name][0] == part[name][1]:

@@ -13,12 +13,19 @@ _EXPECTED = {
     "bool": "True or False",
     "str": "UTF-8 text with no NUL",
     "ints": f"a list of at most {MAX_LIST_LENGTH} whole numbers",
+    "floats": f"a list of at most {MAX_LIST_LENGTH} numbers",
 }
 
 
 def is_integer(value: Any) -> bool:
     return (
         isinstance(value, numbers.Integral) and not isinstance(value, bool) and int(value) in INT64
+    )
+
+
+def _is_number(value: Any) -> bool:
+    return isinstance(value, numbers.Real) and (
+        not isinstance(value, numbers.Integral) or is_integer(value)
     )
 
 
@@ -46,4 +53,7 @@ def checked_scalar(spec: ScalarSpec, value: Any) -> Any:
     elif spec.kind == "ints" and isinstance(value, list | tuple):
         if len(value) <= MAX_LIST_LENGTH and all(map(is_integer, value)):
             return tuple(map(int, value))
+    elif spec.kind == "floats" and isinstance(value, list | tuple):
+        if len(value) <= MAX_LIST_LENGTH and all(map(_is_number, value)):
+            return tuple(map(float, value))
     raise SignatureError(f"{spec.name!r} must be {_EXPECTED[spec.kind]}, not {value!r}")

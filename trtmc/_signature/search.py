@@ -6,7 +6,7 @@ import hashlib
 import itertools
 import math
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -37,6 +37,8 @@ class Search:
     defaults: tuple[tuple[str, Value], ...] = ()
     rules: tuple[str, ...] = ()
     compiled: tuple[str, ...] = ()  # the parts that choose a variant; the others are scalars
+    listed: tuple[tuple[Value, ...], ...] = ()  # the configs, if they are not the parts' whole grid
+    key: tuple[str, ...] | None = None  # the dimensions that the choice depends on; by default, all
 
     def __call__(self, function: _Function) -> _Function:
         if not callable(function) or dataclasses.is_dataclass(function):
@@ -108,16 +110,20 @@ class Search:
         return result
 
     def record(self) -> dict[str, Any]:
-        record = {"parts": [[name, list(values)] for name, values in self.parts]}
-        return record | {
-            "default": dict(self.defaults),
-            "rule": list(self.rules),
-            "compiled": list(self.compiled),
-        }
+        record: dict[str, Any] = {"parts": [[name, list(values)] for name, values in self.parts]}
+        record |= {"default": dict(self.defaults), "rule": list(self.rules)}
+        record |= {"compiled": list(self.compiled)}
+        record |= {"listed": list(map(list, self.listed))} if self.listed else {}
+        return record | ({} if self.key is None else {"key": list(self.key)})
 
     @staticmethod
     def from_record(record: Mapping[str, Any]) -> "Search":
-        made = search(**dict(record["parts"]), default=record["default"], rule=record["rule"])
+        parts = dict(record["parts"])
+        if rows := record.get("listed"):
+            configs = [dict(zip(parts, row, strict=True)) for row in rows]
+            made = listed_search(configs, record.get("key"))
+        else:
+            made = search(**parts, default=record["default"], rule=record["rule"])
         return made.with_compiled(record["compiled"])
 
 
@@ -146,7 +152,7 @@ def _configs(space: Search) -> list[Config]:
     unknown = {
         name: UNKNOWN for text in space.rules for name in names_of(text) if not find_dtype(name)
     }
-    grid = itertools.product(*(values for _, values in space.parts))
+    grid = space.listed or itertools.product(*(values for _, values in space.parts))
     configs = [dict(zip(space.names, each, strict=True)) for each in grid]
     configs = [each for each in configs if translate(space.rules, unknown | each) != 0]
     default = next((c for c in configs if dict(space.defaults).items() <= c.items()), None)
@@ -216,6 +222,16 @@ def search(
     result = Search(tuple(checked.items()), tuple(sorted((default or {}).items())), tuple(rules))
     _configs(result)
     return result
+
+
+def listed_search(configs: Sequence[Config], key: Iterable[str] | None) -> Search:
+    """Returns a search of just these configs, all compiled in. The first is the default."""
+    names = list(configs[0])
+    rows = tuple(dict.fromkeys(tuple(each[name] for name in names) for each in configs))
+    columns = (list(dict.fromkeys(column)) for column in zip(*rows, strict=True))
+    parts = tuple((n, _checked_values(n, own)) for n, own in zip(names, columns, strict=True))
+    dimensions = None if key is None else tuple(sorted(set(map(str, key))))
+    return Search(parts, listed=rows, key=dimensions).with_compiled(names)
 
 
 def checked_search(given: Any) -> Search:

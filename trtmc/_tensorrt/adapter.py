@@ -81,6 +81,11 @@ class TensorRT:
         return self._rtx or self._release >= (10, 3)
 
     @property
+    def has_size_tensors(self) -> bool:
+        """Whether a plugin's output can give the size of another."""
+        return not self._old
+
+    @property
     def widens_fused_regions(self) -> bool:
         """Whether one layer that is held to fp32 turns its whole fused region to fp32."""
         return self._old

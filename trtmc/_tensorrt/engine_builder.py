@@ -8,10 +8,10 @@ from trtmc._tensorrt.adapter import load_tensorrt
 from trtmc._tensorrt.builder_settings import check_optimization_level, check_tuner
 from trtmc._tensorrt.finalize import NetworkTuner, finalize
 from trtmc._tensorrt.kernel_layer import add_copy, cast_operand
+from trtmc._tensorrt.network_index import NetworkIndex
 from trtmc._tensorrt.operands import Operand, add_input, own_operand
 from trtmc._tensorrt.profiles import ShapeRange, checked_profile
 from trtmc._tensorrt.tracked_network import TrackedNetwork, track
-from trtmc._tensorrt.network_index import NetworkIndex
 
 
 def _second_tensor(tracked: TrackedNetwork, operand: Operand) -> Any:

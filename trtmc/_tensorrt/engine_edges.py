@@ -34,7 +34,7 @@ class Edges:
         for place, carrier in notes.carriers.items():
             tensor = place.tensor(network)
             for node in live.intersection(index.consumers(tensor)):
-                if node.index not in notes.kernel_layers:
+                if node.index not in notes.kernel_layers and node.index not in notes.trims:
                     raise GraphError(
                         f"the layer {node.layer.name!r} reads {tensor.name!r}, whose type, "
                         f"{carrier.dtype}, only kernels can read on this TensorRT; give that "

@@ -145,7 +145,10 @@ class Context:
             if not self._tensorrt.infer_shapes(self._context):
                 raise self._tensorrt.failure("cannot run the engine on inputs of these shapes")
             self._shapes_known = True
-        return self._loaded.true_type(name, self._context.get_tensor_shape(name))
+        shape = self._context.get_tensor_shape(name)
+        if shape.__len__() < 0:  # on TensorRT 8.6, where a plugin reads a size from the data
+            return self._loaded.outputs[name]
+        return self._loaded.true_type(name, shape)
 
     def bind(self, name: str, array: DeviceArray) -> None:
         loaded = self._loaded

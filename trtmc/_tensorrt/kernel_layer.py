@@ -1,8 +1,9 @@
 """Adds the layer for a call, and the layers that bring its tensors to types that a plugin takes."""
 
+import dataclasses
 import functools
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,7 @@ from trtmc._signature.specs import call_from_specs
 from trtmc._tensorrt.network_notes import Draft, Place
 from trtmc._tensorrt.onnx_graft import PluginLayer
 from trtmc._tensorrt.operands import CAST_BY_VALUE, Operand, constant_operand
+from trtmc._tensorrt.runtime_sizes import add_marked_indices
 from trtmc._tensorrt.size_checks import warn_of_static_fault
 from trtmc._tensorrt.tracked_network import TrackedNetwork
 
@@ -25,7 +27,9 @@ Use = tuple[Call, Sequence[Operand]]
 Constants = dict[str, np.ndarray]  # the inputs of a call that were given as arrays
 
 # The plugin has these kernels built in.
-BUILT_IN_KERNELS = _PACK, _UNPACK, _COPY = "trtmc.pack_bytes", "trtmc.unpack_bytes", "trtmc.copy"
+_PACK, _UNPACK = "trtmc.pack_bytes", "trtmc.unpack_bytes"
+_COPY, _MARK_ROWS = "trtmc.copy", "trtmc.mark_rows"
+BUILT_IN_KERNELS = _PACK, _UNPACK, _COPY, _MARK_ROWS
 
 _draft_numbers = itertools.count()
 
@@ -76,9 +80,35 @@ def add_calls(
         if call.is_untuned:
             warn_of_default_config(kernel_name)
     return [
-        (index, [_from_plugin(tracked, each, Place(index, i)) for i, each in enumerate(outputs)])
-        for index, outputs in added
+        (index, [_from_plugin(tracked, *each) for each in _counted(tracked, call, index, outputs)])
+        for (index, outputs), (call, _) in zip(added, uses, strict=True)
     ]
+
+
+def _counted(
+    tracked: TrackedNetwork, call: Call, index: int, outputs: Sequence[Operand]
+) -> Iterator[tuple[Operand, Place]]:
+    """Yields a layer's outputs at their true sizes, each with its place.
+
+    With no size tensors, a counted one is gathered from its padded rows. Those are the first bytes
+    of a carrier too.
+    """
+    indices: dict[int, Any] = {}
+    for position, (own, operand) in enumerate(zip(call.outputs, outputs, strict=True)):
+        if own.count is None or tracked.tensorrt.has_size_tensors:
+            yield dataclasses.replace(operand, type=own.counted_type), Place(index, position)
+            continue
+        if own.count not in indices:
+            read = [outputs[own.count], operand]
+            mask = {"dims": [{"input": 1, "axis": 0}], "dtype": dtypes.INT32}
+            marking = call_from_specs([each.type for each in read], [mask], 0, None)
+            ((_, (marks,)),) = _add_layers(tracked, _MARK_ROWS, [(marking, read)], [{}])
+            indices[own.count] = add_marked_indices(tracked, marks.value)
+        rows = tracked.network.add_gather(operand.value, indices[own.count], 0).get_output(0)
+        place = Place(last := tracked.network.num_layers - 1, 0)
+        tracked.notes.add_trim(last)
+        tracked.notes.add_plugin_output(place, own.dtype, operand.carrier)
+        yield Operand(rows, own.counted_type, operand.carrier), place
 
 
 def _constants(call: Call, operands: Sequence[Operand]) -> Constants:
@@ -128,8 +158,8 @@ def output_carrier(
         return operands[output.updates].carrier
     return (
         None
-        if tracked.tensorrt.plugin_takes(output.type, tracked.network)
-        else Carrier.of(output.type)
+        if tracked.tensorrt.plugin_takes(output.counted_type, tracked.network)
+        else Carrier.of(output.counted_type)
     )
 
 

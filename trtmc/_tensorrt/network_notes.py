@@ -1,7 +1,7 @@
 """What trtmc remembers about a network, for as long as the network lives."""
 
 import dataclasses
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -61,6 +61,7 @@ class NetworkNotes:
         carriers: The true type of each tensor that travels as int32.
         unpacked: For a bool tensor that was made from a kernel's carried output, that output.
         updates: For an output that updates an input in place, that input's position in its layer.
+        trims: The gathers that cut a kernel's padded output down to its count.
         profiles: The optimization profiles that EngineBuilder was given.
     """
 
@@ -72,6 +73,7 @@ class NetworkNotes:
         self._carriers: dict[Place, Carrier] = {}
         self._unpacked: dict[Place, Place] = {}
         self._updates: dict[Place, int] = {}
+        self._trims: set[int] = set()
         self._profiles: list[ProfileShapes] = []
         self._borrowed: list[object] = []
         self._sections: dict[type, Any] = {}
@@ -87,6 +89,7 @@ class NetworkNotes:
         self.carriers: Mapping[Place, Carrier] = self._carriers
         self.unpacked: Mapping[Place, Place] = self._unpacked
         self.updates: Mapping[Place, int] = self._updates
+        self.trims: Container[int] = self._trims
         self.profiles: Sequence[ProfileShapes] = self._profiles
 
     @property
@@ -149,6 +152,9 @@ class NetworkNotes:
 
     def add_unpacked(self, place: Place, carried: Place) -> None:
         self._unpacked[place] = carried
+
+    def add_trim(self, index: int) -> None:
+        self._trims.add(index)
 
     def add_profile(self, shapes: ProfileShapes) -> None:
         self._profiles.append(dict(shapes))

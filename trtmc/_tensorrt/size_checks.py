@@ -64,10 +64,10 @@ class _Point:
             sides = self.value(check.actual), self.value(check.expected)
             if check.is_where and None not in sides and sides[0] != sides[1]:
                 return check.reason
-        excesses = [
-            self._excess(each, capability) for each in call.launches if each.variant == variant
-        ]
-        return excesses[0] if excesses and all(excesses) else None
+        excesses: dict[int, list[str | None]] = {}  # any of a launch's variants may be chosen
+        for each in (each for each in call.launches if each.variant == variant):
+            excesses.setdefault(each.position, []).append(self._excess(each, capability))
+        return next((own[0] for own in excesses.values() if all(own)), None)
 
     def is_beyond_tuning(self) -> bool:
         if (table := self.call.table) is None or table.rows[0].ranges is None:

@@ -3,7 +3,7 @@
 import bisect
 import itertools
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -74,18 +74,24 @@ def _cut(name: str, span: Range, bucket_of: BucketOf) -> list[tuple[Range, int]]
     return pieces
 
 
-def make_buckets(ranges: Box, make: Any = None, bucket_of: Any = None) -> list[Bucket]:
+def make_buckets(
+    ranges: Box, make: Any = None, bucket_of: Any = None, key: Container[str] | None = None
+) -> list[Bucket]:
     """Cuts ranges of sizes into buckets.
 
-    By default a bucket ends at a power of 2. An empty tensor needs no tuning.
+    By default a bucket ends at a power of 2. An empty tensor needs no tuning. With a
+    search's `key`, any other dimension is by default one bucket.
     """
     cuts = []
     for name, (min_size, max_size) in ranges.items():
         span = max(min_size, 1), max_size
+        settings = chosen_for(make, name), chosen_for(bucket_of, name)
         if min_size == max_size:
             cuts.append([((min_size, max_size), max_size)])
+        elif key is not None and name not in key and all(each is None for each in settings):
+            cuts.append([(span, max_size)])
         else:
-            mapping = _mapping(name, span, chosen_for(make, name), chosen_for(bucket_of, name))
+            mapping = _mapping(name, span, *settings)
             cuts.append(_cut(name, span, mapping))
     if math.prod(map(len, cuts)) > MAX_BUCKETS:
         raise ValueError(f"{describe_sizes(ranges)} has over {MAX_BUCKETS} buckets; give fewer")

@@ -199,6 +199,9 @@ class Contest:
         results = self._settings.reference(**inputs, **self._problem.usage.mode["scalars"])
         results = results if isinstance(results, tuple | list) else [results]
         shapes = [each.type.shape for each in call.outputs]
+        for i, own in enumerate(call.outputs if len(results) == len(shapes) else ()):
+            if own.count is not None:  # past its count, it stays poisoned on both sides
+                shapes[i] = min(int(results[own.count]), shapes[i][0]), *shapes[i][1:]
         if list(map(np.shape, results)) != shapes:
             raise ValueError(
                 f"the reference gives the shapes {list(map(np.shape, results))}, not {shapes}"

@@ -14,7 +14,7 @@ from trtmc._signature.call import Call, TensorType
 from trtmc._signature.contract import shape_spec
 from trtmc._signature.dispatch_table import Usage
 from trtmc._signature.expressions import Name, names_in, substitute
-from trtmc._signature.model import Star, TensorSpec, solve
+from trtmc._signature.model import Signature, Star, TensorSpec, element_name, solve
 from trtmc._signature.rules import Box, Range, first_where
 from trtmc._signature.scalars import is_integer
 from trtmc._signature.search import Config, describe_config
@@ -56,7 +56,9 @@ class Problem:
     _specs: dict[str, str] = field(default_factory=dict)
 
     def named(self, sizes: Sizes) -> dict[str, Any]:
-        known = self.arguments | sizes
+        lists = ((n, items) for n, items in self.arguments.items() if isinstance(items, tuple))
+        known = {element_name(n, i): item for n, items in lists for i, item in enumerate(items)}
+        known |= self.arguments | sizes
         return self.arguments | {
             spec.name: TensorType(self.arguments[spec.name], _shape(spec, known))
             for spec in signature_of(self.kernel).inputs
@@ -137,6 +139,13 @@ def _sizes_of(spec: TensorSpec, array: np.ndarray) -> Sizes:
     return {n: s for dim, size in pairs for n, s in solve(_plain(dim), size) if isinstance(s, int)}
 
 
+def dimensions_of(signature: Signature, spec: TensorSpec) -> set[str]:
+    """Returns the names in an input's shape, but for those that scalars give."""
+    scalars = {each.name for each in signature.scalars}
+    names = (name for dim in spec.dims for name in names_in(_plain(dim)))
+    return {name for name in names if name.partition("[")[0] not in scalars}
+
+
 def _described(kernel: Kernel, given: dict[str, Any]) -> Problem:
     signature = signature_of(kernel)
     choices = dict(signature.type_choices)
@@ -158,11 +167,10 @@ def _described(kernel: Kernel, given: dict[str, Any]) -> Problem:
         elif name not in types and name not in choices:
             raise SignatureError(f"it needs the type {name}")
         types.setdefault(name, choices.get(name, [types.get(name)])[0])  # type: ignore[arg-type]
-    scalars = {each.name for each in signature.scalars}
     ranges: dict[str, Range] = {}
-    for dim in (dim for spec in present for dim in spec.dims):
-        for name in sorted(set(names_in(_plain(dim))) - scalars - set(ranges)):
-            size = given.pop(name, sizes.get(name, 1 if isinstance(dim, Star) else None))
+    for spec in present:
+        for name in sorted(dimensions_of(signature, spec) - set(ranges)):
+            size = given.pop(name, sizes.get(name, 1 if Star(name) in spec.dims else None))
             if size is None:
                 raise SignatureError(f"it needs the size {name}, or its min and max")
             ranges[name] = _checked_range(name, size)

@@ -255,7 +255,11 @@ class Tuner:
             (content_of(p.kernel), p.kernel.function, mode_key(p.usage.mode), *p.ranges.items()): p
             for p in problems
         }
-        work = [(p, bucket) for p in distinct.values() for bucket in self._buckets(p.ranges)]
+        work = [
+            (p, bucket)
+            for p in distinct.values()
+            for bucket in self._buckets(p.ranges, key=p.usage.search.key)
+        ]
         final = functools.cache(self._final)
         work = [(p, bucket) for p, bucket in work if self._lacks(p, bucket, final(p.kernel))]
         if work and self._can_measure():

@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -24,10 +24,12 @@ from trtmc._signature.limits import LaunchLimits
 from trtmc._signature.model import Signature
 from trtmc._signature.parser import parse_signature
 from trtmc._signature.search import Search, checked_search
+from trtmc._signature.shape_tensors import extent_name, with_shape_tensors
 from trtmc._tensorrt.adapter import register_everywhere
 from trtmc._tensorrt.kernel_layer import add_call, warn_of_default_config
 from trtmc._tensorrt.operands import Operand, own_operand
-from trtmc._tensorrt.tracked_network import track
+from trtmc._tensorrt.runtime_sizes import add_extent, shape_tensor_length
+from trtmc._tensorrt.tracked_network import TrackedNetwork, track
 from trtmc.errors import KernelError, SignatureError
 
 
@@ -48,6 +50,7 @@ class Kernel:
         function: Its name in that library.
         signature: Its inputs, outputs and scalars, as text.
         search: Its configs, if it can be tuned.
+        reference: A function that computes the same, if it was given one.
     """
 
     name: str
@@ -57,6 +60,26 @@ class Kernel:
     search: Search | None = field(default=None, repr=False)
     _tuned: Tuned = field(default=Tuned(), repr=False)
     _launches: tuple[LaunchLimits, ...] = field(default=(), repr=False, compare=False)
+    reference: Callable[..., Any] | None = field(default=None, repr=False, compare=False)
+    _is_padded: bool = field(default=False, repr=False)
+    # The length of each scalar that comes from a shape tensor.
+    _shape_tensors: tuple[tuple[str, int], ...] = field(default=(), repr=False)
+
+    def padded(self) -> "Kernel":
+        """Returns the kernel with each counted output at the size of its bound.
+
+        The rows that the kernel does not write are zeros. Nothing then waits for the count, so it
+        can be captured in a CUDA graph.
+
+        Returns:
+            The same function, under the same name.
+
+        Raises:
+            SignatureError: If no output's size depends on the data.
+        """
+        if not signature_of(self).counts:
+            raise SignatureError(f"{self.name} has no output whose size depends on the data")
+        return replace(self, _is_padded=True)
 
     def add_to(self, network: Any, /, *arguments: Any, **keywords: Any) -> Any:
         """Adds a layer that calls the kernel to a network.
@@ -64,7 +87,8 @@ class Kernel:
         Args:
             network: Any TensorRT `INetworkDefinition`, weakly or strongly typed.
             *arguments: Its inputs and scalars, in the signature's order. An input is an `ITensor`,
-                or a NumPy array that becomes a constant.
+                or a NumPy array that becomes a constant. An `int` or a `list[int]` can be a shape
+                tensor.
             **keywords: The same by name. A part of the kernel's search is fixed by giving it.
 
         Returns:
@@ -73,11 +97,12 @@ class Kernel:
         Raises:
             SignatureError: If the arguments do not fit the signature.
         """
-        named = named_arguments(self, arguments, keywords)
         tracked = track(network)
-        for name in input_names(self, named):
+        kernel, arguments, keywords = _taking_shape_tensors(self, tracked, arguments, keywords)
+        named = named_arguments(kernel, arguments, keywords)
+        for name in input_names(kernel, named):
             named[name] = own_operand(tracked, named[name], f"{self.name}: {name!r}")
-        call = call_of(self, named)
+        call = call_of(kernel, named)
         return _one_or_all(
             add_call(tracked, self.name, call, [named[each.name] for each in call.inputs])
         )
@@ -90,7 +115,8 @@ class Kernel:
         Args:
             *arguments: Its inputs and scalars, in the signature's order. An input is a DLPack
                 tensor on the GPU, which is not copied, or a NumPy array.
-            out: The tensor, or the tensors, to write the new outputs to.
+            out: The tensor, or the tensors, to write the new outputs to. A counted one has the size
+                of its bound, and its first rows are returned.
             stream: By default, the current one of torch or CuPy, if the tensors are theirs.
             **keywords: The inputs and scalars by name.
 
@@ -159,7 +185,41 @@ def _bound(kernel: Kernel, signature: Signature, named: Mapping[str, Any]) -> Ca
 
 
 def signature_of(kernel: Kernel) -> Signature:
-    return parse_signature(kernel.signature)
+    signature = parse_signature(kernel.signature)
+    if kernel._shape_tensors:
+        signature = with_shape_tensors(signature, dict(kernel._shape_tensors))
+    return replace(signature, is_padded=True) if kernel._is_padded else signature
+
+
+def fed_by_shape_tensors(kernel: Kernel, lengths: Mapping[str, int]) -> Kernel:
+    """Returns a kernel that has an empty input in place of each of these scalars."""
+    with _naming(kernel):
+        if parts := lengths.keys() & (kernel.search.names if kernel.search else ()):
+            raise SignatureError(
+                f"{min(parts)!r} is a part of its search, so it cannot be a tensor"
+            )
+        with_shape_tensors(signature_of(kernel), lengths)
+    return replace(kernel, _shape_tensors=tuple(lengths.items()))
+
+
+def _taking_shape_tensors(
+    kernel: Kernel, tracked: TrackedNetwork, arguments: tuple[Any, ...], keywords: dict[str, Any]
+) -> tuple[Kernel, tuple[Any, ...], dict[str, Any]]:
+    signature = signature_of(kernel)
+    given = dict(zip((each.name for each in signature.parameters), arguments, strict=False))
+    integers = (each.name for each in signature.scalars if each.kind in ("int", "ints"))
+    values = {name: (given | keywords).get(name) for name in integers}
+    tensors = {n: v for n, v in values.items() if isinstance(v, tracked.tensorrt.module.ITensor)}
+    # Too many arguments, or one that is given twice, are refused later.
+    if not tensors or len(given) < len(arguments) or given.keys() & keywords.keys():
+        return kernel, arguments, keywords
+    lengths = {}
+    for name, tensor in tensors.items():
+        what = f"{kernel.name}: {name!r}"
+        lengths[name] = shape_tensor_length(own_operand(tracked, tensor, what).value, what)
+    fed = fed_by_shape_tensors(kernel, lengths)
+    extents = {extent_name(n): add_extent(tracked, each, lengths[n]) for n, each in tensors.items()}
+    return fed, (), {n: v for n, v in (given | keywords).items() if n not in tensors} | extents
 
 
 def named_arguments(
@@ -201,6 +261,7 @@ def load_kernel(
     name: str | None = None,
     signature: str | None = None,
     search: Search | None = None,
+    reference: Callable[..., Any] | None = None,
 ) -> Kernel:
     """Loads a function of a kernel library, and binds it to a name for the life of the process.
 
@@ -211,6 +272,8 @@ def load_kernel(
             that is `run`.
         signature: For a library that carries none, or in place of its own.
         search: One over the kernel's scalars, for a library that carries none.
+        reference: A NumPy or torch function from the inputs and scalars to the right outputs.
+            `trtmc.check` uses it, and so does `verify` where the kernel is a custom operator's.
 
     Returns:
         The kernel, to add to networks or to call.
@@ -221,6 +284,8 @@ def load_kernel(
             name is bound to another function.
         SignatureError: If the signature or the search is malformed.
     """
+    if reference is not None and not callable(reference):
+        raise TypeError(f"the reference must be a function, not {reference!r}")
     module = library if isinstance(library, Module) else load_module(library)
     path, signatures = library_of(module), module.signatures
     if function is None and signatures:
@@ -241,7 +306,9 @@ def load_kernel(
         raise ValueError(f"{path} has variants that are compiled for its own search; give none")
     search = carried if search is None else checked_search(search)
     parsed = parse_signature(text)
-    kernel = Kernel(name, path, function, parsed.text, search and search.fitted(parsed))
+    kernel = Kernel(
+        name, path, function, parsed.text, search and search.fitted(parsed), reference=reference
+    )
     if signature is None:  # the launches are in the names of the library's own
         kernel = replace(kernel, _launches=read_library(path).launches.get(function, ()))
     load_plugin().load_kernel(path, function, name)

@@ -35,15 +35,16 @@ unset(_trtmc)
 
 # Makes NAME.so with `trtmc compile`. The target's property TRTMC_LIBRARY is its path.
 function(trtmc_add_kernel_library name)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "" "SIGNATURE" "SOURCES;ARCHITECTURES;OPTIONS;DEPENDS")
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "SIGNATURE" "SOURCES;ARCHITECTURES;LAUNCHES;OPTIONS;DEPENDS")
   if(NOT arg_SOURCES OR DEFINED arg_UNPARSED_ARGUMENTS)
-    message(FATAL_ERROR "${name} needs SOURCES, and takes SIGNATURE, ARCHITECTURES, OPTIONS and DEPENDS")
+    message(FATAL_ERROR "${name} needs SOURCES, and takes SIGNATURE, ARCHITECTURES, LAUNCHES, OPTIONS and DEPENDS")
   endif()
   if(NOT TRTMC_COMMAND)
     message(FATAL_ERROR "${name} needs the trtmc command; run: pip install 'trtmc[cuda]', or set TRTMC_COMMAND")
   endif()
   set(library "${CMAKE_CURRENT_BINARY_DIR}/${name}.so")
   list(TRANSFORM arg_ARCHITECTURES PREPEND "--arch=")
+  list(TRANSFORM arg_LAUNCHES PREPEND "--launch=")
   if(DEFINED arg_SIGNATURE)
     # A build tool's command is one line, so the comments go: each from a # that is in no string.
     string(REGEX REPLACE "(([^#'\"]|\"[^\"\n]*\"|'[^'\n]*')*)#[^\n]*" "\\1" signature "${arg_SIGNATURE}\n#")
@@ -60,7 +61,7 @@ function(trtmc_add_kernel_library name)
   add_custom_command(
     OUTPUT "${library}"
     COMMAND ${environment} ${TRTMC_COMMAND} compile ${arg_SOURCES} -o "${library}"
-            ${arg_ARCHITECTURES} ${arg_OPTIONS}
+            ${arg_ARCHITECTURES} ${arg_LAUNCHES} ${arg_OPTIONS}
     DEPENDS ${arg_SOURCES} ${arg_DEPENDS}
     WORKING_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}"
     COMMENT "Building the kernel library ${name}.so"

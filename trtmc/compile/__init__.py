@@ -5,6 +5,7 @@ from trtmc.compile.binary import from_binary
 from trtmc.compile.cuda import from_cuda
 from trtmc.compile.cutedsl import from_cutedsl
 from trtmc.compile.libraries import export_library
+from trtmc.compile.sequences import from_launches
 from trtmc.compile.triton import from_triton
 
 __all__ = [
@@ -13,6 +14,7 @@ __all__ = [
     "from_binary",
     "from_cuda",
     "from_cutedsl",
+    "from_launches",
     "from_triton",
     "load_module",
 ]

@@ -11,8 +11,9 @@ from trtmc._library.device_code import check_device_code, find_symbol
 from trtmc._library.module import Module
 from trtmc._signature.search import Search
 from trtmc.compile.launch_plan import Launch, Planner, Sizes, kernel_for, variants_of
-from trtmc.compile.libraries import CompiledCode
 from trtmc.compile.manifest import check_function_name
+from trtmc.compile.parameters import Record
+from trtmc.compile.plain_modules import CompiledLaunch, plain_module
 from trtmc.errors import CompileError
 
 
@@ -82,23 +83,25 @@ def from_binary(
     )
     name, data = read_binary(code)
     search, compiled = variants_of(search, planner.signature)
-    plans = {}
-    for suffix, parts in compiled.items():
-        variants = [
-            launch.variant(planner, types, parts)
+
+    def variants(final: Planner, suffix: str) -> list[Record]:
+        parts = compiled[suffix]
+        found = [
+            launch.variant(final, types, parts)
             | {
                 "code": data,
                 "kernel": find_symbol(data, kernel and kernel_for(kernel, types, parts), name),
             }
-            for types in planner.type_combinations()
+            for types in final.type_combinations()
         ]
-        if len({each["kernel"] for each in variants}) < len(variants):
+        if len({each["kernel"] for each in found}) < len(found):
             raise CompileError("each type needs a kernel of its own; name them like scale_{T}")
-        plans[function + suffix] = planner.plan(variants)
+        return found
+
     stem = (
         Path(name).stem
         if isinstance(code, str | os.PathLike)
         else re.sub(r"\W", "_", kernel or "kernel")[:64]
     )
-    searches = {function: search} if search else {}
-    return Module({function: planner.signature.without_call}, CompiledCode(plans), stem, searches)
+    launches = [CompiledLaunch(planner.signature.call, search, variants)]
+    return plain_module(signature, launches, function, stem, use_cache=True)

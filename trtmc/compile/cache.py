@@ -33,8 +33,9 @@ def digests_of(names: Iterable[str | Path]) -> dict[str, str]:
 @functools.cache
 def _own_digest() -> str:
     """Returns a digest of this package, since another version may compile differently."""
-    folders = Path(__file__).parent, Path(__file__).parents[1] / "_library"
-    paths = sorted(each for folder in folders for each in folder.iterdir() if each.is_file())
+    folders = (Path(__file__).parents[1] / each for each in ("compile", "_library", "_signature"))
+    found = (each for folder in folders for each in folder.rglob("*.*"))
+    paths = sorted(each for each in found if each.parent.name != "__pycache__" and each.is_file())
     return "".join(digests_of(paths).values())
 
 

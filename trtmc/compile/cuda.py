@@ -6,7 +6,6 @@ import os
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
 from trtmc._base.files import PathLike
 from trtmc._base.log import warn
@@ -29,6 +28,8 @@ from trtmc.compile.options import (
     parse_defines,
     thread_count,
 )
+from trtmc.compile.parameters import Record
+from trtmc.compile.plain_modules import CompiledLaunch, plain_module
 from trtmc.compile.plain_source import epilogue, kernel_expression
 from trtmc.compile.sources import Source, parameter_names
 from trtmc.compile.toolchain import Toolchain
@@ -40,25 +41,29 @@ _TEXT = "text.cu"  # what messages call a source that has no file
 _CUBIN_PREFIX = "__tvm_ffi__cubin_"
 
 
-def _plain(
+def _stem(sources: Sequence[Source], kernel: str) -> str:
+    if sources[0].name != _TEXT:
+        return Path(sources[0].name).stem
+    return kernel.partition("<")[0].rpartition("::")[2]
+
+
+def compile_cuda_launch(
     build: CudaBuild,
     sources: Sequence[Source],
     planner: Planner,
     launch: Launch,
     kernel: str | None,
-    function: str,
     search: Search | None,
-) -> Module:
+) -> CompiledLaunch:
     from concurrent.futures import ThreadPoolExecutor
 
     search, compiled = variants_of(search, planner.signature)
     jobs = [(suffix, types) for suffix in compiled for types in planner.type_combinations()]
-    variants = [launch.variant(planner, types, compiled[suffix]) for suffix, types in jobs]
-    expressions = [kernel_expression(sources, kernel, types, compiled[s]) for s, types in jobs]
+    for suffix, types in jobs:
+        launch.variant(planner, types, compiled[suffix])  # refuses bad sizes before the wait
+    in_torch = bool(build.torch_header(sources))
+    expressions = [kernel_expression(sources, kernel, t, compiled[s], in_torch) for s, t in jobs]
     planner.warn_of_swapped(expressions[0], parameter_names(sources, expressions[0]))
-    stem = Path(sources[0].name).stem
-    if sources[0].name == _TEXT:
-        stem = expressions[0].partition("<")[0].rpartition("::")[2]
 
     def compile_variant(index: int) -> tuple[bytes, str]:
         (suffix, types), expression = jobs[index], expressions[index]
@@ -68,25 +73,60 @@ def _plain(
             options=dataclasses.replace(build.options, defines=defines),
             threads=max(1, build.threads // len(jobs)),
         )
-        label = ".".join([stem + suffix, *map(str, types.values())])
+        label = ".".join([_stem(sources, expression) + suffix, *map(str, types.values())])
         return own.device_code(sources, label, expression, epilogue(expression, planner, types))
 
     with ThreadPoolExecutor(build.threads) as pool:
         results = list(pool.map(compile_variant, range(len(jobs))))
     for warning in build.warnings:
         warn(warning)
-    by_function: dict[str, list[dict[str, Any]]] = {}
-    for (suffix, _), variant, (code, symbol) in zip(jobs, variants, results, strict=True):
-        by_function.setdefault(function + suffix, []).append(
-            variant | {"code": code, "kernel": symbol}
-        )
-    plans = {name: planner.plan(each) for name, each in by_function.items()}
-    return Module(
-        {function: planner.signature.without_call},
-        CompiledCode(plans, use_cache=build.use_cache),
-        stem,
-        {function: search} if search else {},
+    build.warnings.clear()
+
+    def variants(final: Planner, suffix: str) -> list[Record]:
+        return [
+            launch.variant(final, types, compiled[suffix]) | {"code": code, "kernel": symbol}
+            for (own, types), (code, symbol) in zip(jobs, results, strict=True)
+            if own == suffix
+        ]
+
+    return CompiledLaunch(planner.signature.call, search, variants)
+
+
+def new_build(
+    architectures: Architectures,
+    includes: Sequence[PathLike],
+    defines: Defines,
+    options: Sequence[str],
+    fast_math: bool,
+    line_info: bool,
+    compiler: str | None,
+    toolkit: PathLike | None,
+    host_compiler: PathLike | None,
+    threads: int | None,
+    cache: bool,
+) -> CudaBuild:
+    """Checks the settings that a user has given."""
+    if compiler not in (None, "nvcc", "nvrtc") or (compiler == "nvrtc" and toolkit):
+        raise ValueError(f"the compiler is {compiler!r}; use nvcc, or with no toolkit named, nvrtc")
+    for folder in (folders := tuple(map(os.fspath, listed(includes)))):
+        if not os.path.isdir(folder):
+            raise FileNotFoundError(
+                f"the folder of headers {folder} does not exist; check the path"
+            )
+    flags = (*["-lineinfo"] * line_info, *listed(options))
+    own = CudaOptions(
+        parse_architectures(architectures), folders, parse_defines(defines), flags, fast_math
     )
+    toolchain = Toolchain.named(toolkit, host_compiler)
+    return CudaBuild(own, toolchain, thread_count(threads), compiler, use_cache=cache)
+
+
+def read_sources(build: CudaBuild, paths: Sequence[str], text: str | None) -> list[Source]:
+    read = [Source.of(_TEXT, text.encode())] if text is not None else []
+    read += map(Source.read, paths)
+    for header in build.headers(read).digests:
+        note_input(header, "header")
+    return read
 
 
 def _with_host_code(
@@ -142,6 +182,7 @@ def from_cuda(
     architectures: Architectures = (),
     threads: int | None = None,
     fast_math: bool = False,
+    line_info: bool = False,
     includes: Sequence[PathLike] = (),
     defines: Defines = (),
     options: Sequence[str] = (),
@@ -175,6 +216,7 @@ def from_cuda(
         architectures: Such as `[80, "90a"]`. By default, every one from 75 to 120.
         threads: How many compilations run side by side. By default, one for each core.
         fast_math: Trades the accuracy of math functions for speed.
+        line_info: Lets Nsight and Compute Sanitizer show the source.
         includes: Folders of headers.
         defines: Macros, as `NAME=VALUE` or a dict.
         options: Further options for nvcc or NVRTC.
@@ -191,34 +233,15 @@ def from_cuda(
         SignatureError: If a signature or a search is malformed.
         CompileError: If a compiler is missing, or refuses a source.
     """
-    if compiler not in (None, "nvcc", "nvrtc") or (compiler == "nvrtc" and toolkit):
-        raise ValueError(f"the compiler is {compiler!r}; use nvcc, or with no toolkit named, nvrtc")
-    for folder in (folders := tuple(map(os.fspath, listed(includes)))):
-        if not os.path.isdir(folder):
-            raise FileNotFoundError(
-                f"the folder of headers {folder} does not exist; check the path"
-            )
-    build = CudaBuild(
-        CudaOptions(
-            parse_architectures(architectures),
-            folders,
-            parse_defines(defines),
-            tuple(listed(options)),
-            fast_math,
-        ),
-        Toolchain.named(toolkit, host_compiler),
-        thread_count(threads),
-        compiler,
-        tuple(listed(host_options)),
-        None if keep is None else Path(keep),
-        cache,
+    settings = architectures, includes, defines, options, fast_math, line_info
+    build = dataclasses.replace(
+        new_build(*settings, compiler, toolkit, host_compiler, threads, cache),
+        host_options=tuple(listed(host_options)),
+        keep=None if keep is None else Path(keep),
     )
     paths = list(dict.fromkeys(os.fspath(each) for each in sources))
     binaries = [each for each in paths if each.endswith(BINARY_SUFFIXES)]
-    read = [Source.of(_TEXT, text.encode())] if text is not None else []
-    read += [Source.read(each) for each in paths if each not in binaries]
-    for header in build.headers(read).digests:
-        note_input(header, "header")
+    read = read_sources(build, [each for each in paths if each not in binaries], text)
     if not read:
         raise ValueError("there is no source; name a file or give text=, or use from_binary")
     if (
@@ -238,12 +261,12 @@ def from_cuda(
         raise ValueError(f"a plain kernel has only CUDA sources; leave out {other[0]} or the grid")
     check_function_name(function := "run" if function is None else function)
     launch = Launch(grid, block, cluster, shared_memory, dependent_launch)
-    return _plain(
-        build,
-        read,
-        Planner(signature),
-        launch,
-        kernel,
-        function,
-        None if search is None else checked_search(search),
+    planner = Planner(signature)
+    search = None if search is None else checked_search(search)
+    compiled = compile_cuda_launch(build, read, planner, launch, kernel, search)
+    types, parts = (
+        planner.type_combinations()[0],
+        compiled.search.configs[0] if compiled.search else {},
     )
+    stem = _stem(read, kernel_expression(read, kernel, types, parts))
+    return plain_module(signature, [compiled], function, stem, cache)

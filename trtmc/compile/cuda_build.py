@@ -19,6 +19,11 @@ from trtmc.compile.options import CudaOptions
 from trtmc.compile.plain_source import mismatch_in, split_doubts
 from trtmc.compile.sources import Headers, Source, reach_headers
 from trtmc.compile.toolchain import Toolchain, cutlass_includes, installed_versions, report
+from trtmc.compile.torch_sources import (
+    torch_header_among,
+    with_torch_headers,
+    without_host_functions,
+)
 from trtmc.errors import CompileError, SignatureError
 
 _FOLDER_VARIABLES = ("CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH")
@@ -75,6 +80,10 @@ class CudaBuild:
         )
         return dataclasses.replace(self.options, includes=tuple(includes)), cutlass or has_own
 
+    def torch_header(self, sources: Sequence[Source]) -> str | None:
+        """Returns a header of torch's that the sources include, and the user's folders lack."""
+        return torch_header_among(self.headers(sources).elsewhere)
+
     def _cached(
         self,
         sources: Sequence[Source],
@@ -106,7 +115,9 @@ class CudaBuild:
     ) -> tuple[bytes, str]:
         """Returns a fatbin, and the symbol of the kernel that a C++ expression names."""
         options, cutlass = self._options_for(sources)
-        prefers_nvcc = cutlass or self.toolchain.toolkit or not nvrtc.is_installed()
+        if torch_header := self.torch_header(sources):
+            options = with_torch_headers(options, torch_header)
+        prefers_nvcc = cutlass or torch_header or self.toolchain.toolkit or not nvrtc.is_installed()
         uses_nvcc = self.compiler == "nvcc" or (self.compiler is None and bool(prefers_nvcc))
         keep, name = self.keep is not None, sources[0].name
 
@@ -115,7 +126,7 @@ class CudaBuild:
             own = (
                 with_own_headers(each, self.options.includes, folders, place) for each in sources
             )
-            return [*own, *epilogue]
+            return [*(map(without_host_functions, own) if torch_header else own), *epilogue]
 
         def with_nvcc() -> tuple[Files | None, str]:
             own = _for_cutlass(options) if cutlass else options

@@ -51,9 +51,14 @@ def export_objects(
     search: Search | None,
     threads: int,
     use_cache: bool,
+    line_info: bool = False,
 ) -> tuple[Files, list[str], dict[str, Search]]:
     """Returns the objects and the dispatcher, the functions' names, and their searches."""
-    request = {"rename": rename, "search": search and checked_search(search).record()}
+    request: dict[str, object] = {
+        "rename": rename,
+        "search": search and checked_search(search).record(),
+    }
+    request["line_info"] = line_info
     targets = targets_for(script, architectures)
     made = compile_script("cutedsl_worker", script, request, targets, threads, use_cache)
     files = {name: data for name, data in made.items() if name.endswith(".o")}
@@ -78,6 +83,7 @@ def from_cutedsl(
     search: Search | None = None,
     architectures: Architectures = (),
     threads: int | None = None,
+    line_info: bool = False,
     host_compiler: PathLike | None = None,
     cache: bool = True,
 ) -> Module:
@@ -91,6 +97,7 @@ def from_cutedsl(
         search: The configs to tune among, in place of a decorator on `export`.
         architectures: Such as `[80, "90a"]`. By default, every one from 80 to 120.
         threads: How many compilations run side by side. By default, one for each core.
+        line_info: Lets Nsight and Compute Sanitizer show the source.
         host_compiler: By default `CXX`, or else `g++`.
         cache: Whether to read and write the cache of compiled code.
 
@@ -108,7 +115,9 @@ def from_cutedsl(
     if function is not None:
         check_function_name(function)
     targets, count = parse_architectures(architectures), thread_count(threads)
-    files, functions, searches = export_objects(path, targets, function, search, count, cache)
+    files, functions, searches = export_objects(
+        path, targets, function, search, count, cache, line_info
+    )
     host = HostCode(files, Toolchain.named(None, host_compiler), (runtime,))
     signatures = declared_signatures(functions, signature, function)
     searches = declared_searches(signatures, searches, None)

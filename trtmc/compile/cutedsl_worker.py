@@ -24,8 +24,11 @@ def _compile(script: ModuleType, request: dict[str, Any], target: str, folder: P
         takes_all = any(each.kind == each.VAR_KEYWORD for each in parameters.values())
         search = search.with_compiled(search.names if takes_all else parameters)
     (folder / SEARCH).write_text(json.dumps(search and search.record()))
+    options = (
+        f"--enable-tvm-ffi --gpu-arch sm_{target}" + " --generate-line-info" * request["line_info"]
+    )
     for suffix, parts in (search.variants if search else {"": {}}).items():
-        functions = export(f"--enable-tvm-ffi --gpu-arch sm_{target}", **parts)
+        functions = export(options, **parts)
         _write(functions, request["rename"], suffix, target, folder)
 
 

@@ -4,14 +4,15 @@ A plain kernel's TVM-FFI function takes the default argument list. The signature
 the parameters of the `__global__` function, so the library carries the signature without it.
 """
 
+import copy
 import functools
 import itertools
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from trtmc._base.dtypes import DType, find_dtype
+from trtmc._base.dtypes import find_dtype
 from trtmc._base.log import warn
 from trtmc._signature.expression_parser import ExpressionParser
 from trtmc._signature.expressions import (
@@ -24,25 +25,30 @@ from trtmc._signature.expressions import (
     substitute,
     to_json,
 )
+from trtmc._signature.float_expressions import FloatExpr, FloatName, float_to_json
 from trtmc._signature.limits import LaunchLimits
 from trtmc._signature.model import (
+    LISTS,
+    MAX_LIST_LENGTH,
+    ByValue,
     CallArgument,
     Literal,
     Signature,
     Star,
     TensorSpec,
     TensorUse,
+    element_name,
+    length_name,
     solve,
 )
 from trtmc._signature.parser import parse_signature
 from trtmc._signature.search import Config, Search, checked_search
 from trtmc._signature.tokens import Token, Tokens
 from trtmc.compile.options import listed
+from trtmc.compile.parameters import Parameter, Record, Types
 from trtmc.errors import SignatureError
 
 Sizes = int | str | Sequence[int | str]
-Types = dict[str, DType]  # of the type variables
-Record = dict[str, Any]
 
 MAX_ARGUMENTS = 256
 MAX_TYPE_COMBINATIONS = 64
@@ -50,23 +56,20 @@ MAX_TYPE_COMBINATIONS = 64
 _NUMBERS = {"int": "an int", "float": "a float", "bool": "a bool"}
 
 
-@dataclass(frozen=True)
-class Parameter:
-    """One of the `__global__` function's."""
-
-    name: str
-    kind: str  # pointer, null, int, bool or float
-    record: Record
-    tensor: TensorSpec | None = None
-    value: Expr | None = None  # of an int, in the signature's names
-
-
 class _SizeParser(ExpressionParser):
-    def __init__(self, text: str, known: Mapping[str, Expr], types: Types) -> None:
+    def __init__(
+        self, text: str, known: Mapping[str, Expr], lists: Container[str], types: Types
+    ) -> None:
         super().__init__(Tokens(text))
-        self._known, self._types = known, types
+        self._known, self._lists, self._types = known, lists, types
 
     def named(self, token: Token) -> Expr:
+        if token.text in self._lists:
+            self.tokens.expect("[")
+            if (index := self.expression()) not in range(MAX_LIST_LENGTH):
+                self.tokens.fail(f"an index is a whole number below {MAX_LIST_LENGTH}", token)
+            self.tokens.expect("]")
+            return Name(element_name(token.text, int(str(index))))
         if token.text not in self._known:
             self.tokens.fail(f"{token.text!r} is none of {', '.join(self._known)}", token)
         return self._known[token.text]
@@ -92,21 +95,31 @@ class _SizeParser(ExpressionParser):
 
 
 class Planner:
-    def __init__(self, text: str) -> None:
-        self.signature = signature = parse_signature(text)
-        inputs = signature.inputs
-        new = [each for each in signature.outputs if each not in inputs]
+    """Writes the plan of one signature. Its `parameters` are those of the signature's call."""
+
+    def __init__(self, text: str, is_one_of_several: bool = False) -> None:
+        self.signature = signature = parse_signature(text, is_one_of_several=is_one_of_several)
+        self.is_one_of_several, inputs = is_one_of_several, signature.inputs
+        new = [signature.padded(each) for each in signature.outputs if each not in inputs]
         self.tensors = [*inputs, *signature.workspaces, *new]
         self._indices = {each.name: i for i, each in enumerate(self.tensors)}
         self._indices |= {s.name: len(self.tensors) + i for i, s in enumerate(signature.scalars)}
         if max(len(self._indices), len(signature.call)) > MAX_ARGUMENTS:
             raise SignatureError(f"a plain kernel has at most {MAX_ARGUMENTS} arguments")
+        self._kinds = {each.name: each.kind for each in signature.scalars}
         # A signature may declare these, as for an ONNX node's attributes, if nothing uses them.
         self._ignored = {
-            each.name for each in signature.scalars if each.kind not in _NUMBERS or each.optional
+            each.name for each in signature.scalars if each.kind == "str" or each.optional
         }
+        self._elements: dict[str, Record] = {}  # of lists, in the order that they were first used
         self._sizes, self._sources = self._find_sizes()
         self.parameters = list(map(self._parameter, signature.call))
+
+    def with_call(self, call: Sequence[CallArgument]) -> "Planner":
+        """Returns a planner for one of the plan's launches. Both number lists' elements alike."""
+        other = copy.copy(self)
+        other.parameters = list(map(self._parameter, call))
+        return other
 
     def _find_sizes(self) -> tuple[dict[str, Expr], dict[str, list[int]]]:
         """Finds each name's value, and the optional inputs that alone give it, if so."""
@@ -126,20 +139,38 @@ class Planner:
                         sources[name].append(index)
         return sizes, sources
 
-    def has_size(self, name: str) -> bool:
-        """Whether a name is that of a dimension, or of an `int` scalar."""
-        return name in self._sizes and name not in self._ignored
+    def size_names(self) -> list[str]:
+        """Lists the dimensions, the `int` scalars, and each `list[int]`'s used elements."""
+        lists = (each for each in self.signature.lengths if self._kinds[each[0]] == "ints")
+        elements = (element_name(name, i) for name, length in lists for i in range(length))
+        return [name for name in (*self._sizes, *elements) if name not in self._ignored]
 
-    def _refuse_ignored(self, expr: Expr) -> None:
-        for name in self._ignored.intersection(names_in(expr)):
+    def _slot(self, name: str) -> int:
+        """Returns the launcher's number for a scalar, or for an element such as `voxel[0]`."""
+        scalar, _, index = name.removesuffix("]").partition("[")
+        if (
+            scalar in self._ignored
+            or scalar not in self._kinds
+            or (self._kinds[scalar] in LISTS) != bool(index)
+        ):
             raise SignatureError(
-                f"a plain kernel is passed only an int, a float or a bool, and never None; leave "
-                f"{name!r} out of call(...), give it such a type, or write host code"
+                f"a plain kernel is passed only numbers, and never None; leave {name!r} out of "
+                "call(...), pass the elements of a list, or write host code"
             )
+        if not index:
+            return self._indices[scalar]
+        record = {"name": name, "argument": self._indices[scalar], "index": int(index)}
+        self._elements.setdefault(name, record | {"float": self._kinds[scalar] == "floats"})
+        if len(self._indices) + len(self._elements) > MAX_ARGUMENTS:
+            raise SignatureError(f"a plain kernel has at most {MAX_ARGUMENTS} arguments")
+        return len(self._indices) + list(self._elements).index(name)
+
+    def _size(self, leaf: Name) -> Expr:
+        is_known = leaf.name in self._sizes and leaf.name not in self._ignored
+        return self._sizes[leaf.name] if is_known else Axis(self._slot(leaf.name), 0)
 
     def expression(self, expr: Expr) -> Any:
-        self._refuse_ignored(expr)
-        return to_json(substitute(expr, lambda leaf: self._sizes[leaf.name]))
+        return to_json(substitute(expr, self._size))
 
     def _parameter(self, argument: CallArgument) -> Parameter:
         if isinstance(argument, TensorUse):
@@ -147,22 +178,28 @@ class Planner:
             return Parameter(
                 repr(argument.name), "pointer", {"pointer": index}, self.tensors[index]
             )
-        kinds = {each.name: each.kind for each in self.signature.scalars}
-        if isinstance(argument, Name) and kinds.get(argument.name) in ("float", "bool"):
-            self._refuse_ignored(argument)
-            index, kind = self._indices[argument.name], kinds[argument.name]
-            record = {"float": index} if kind == "float" else {"integer": to_json(Axis(index, 0))}
+        if isinstance(argument, ByValue):
+            fields = tuple(map(self._parameter, argument.fields))
+            name = f"{argument.type}({', '.join(each.name for each in fields)})"
+            return Parameter(name, argument.type, {}, fields=fields)
+        if isinstance(argument, Name) and (kind := self._kinds.get(argument.name)) == "float":
+            record = {"float": float_to_json(FloatName(argument.name), self.expression, self._slot)}
             return Parameter(repr(argument.name), kind, record)
+        if isinstance(argument, FloatExpr):
+            record = {"float": float_to_json(argument, self.expression, self._slot)}
+            return Parameter(str(argument), "float", record)
         if not isinstance(argument, Literal | tuple):
             record = {"integer": self.expression(argument)}
+            if self._kinds.get(str(argument)) == "bool":
+                return Parameter(repr(str(argument)), "bool", record, value=argument)
             return Parameter(str(argument), "int", record, value=argument)
         if isinstance(argument, tuple) or isinstance(argument.value, str):
             raise SignatureError("a plain kernel takes no list or string; write host code for it")
         if isinstance(value := argument.value, float):
-            return Parameter(str(value), "float", {"constant": value})
-        return Parameter(
-            str(value), "null" if value is None else "bool", {"integer": int(value or 0)}
-        )
+            return Parameter(str(value), "float", {"float": value})
+        if value is None:
+            return Parameter("None", "null", {"integer": 0})
+        return Parameter(str(value), "bool", {"integer": int(value)}, value=int(value))
 
     def warn_of_swapped(self, kernel: str, own_names: Sequence[str]) -> None:
         """Warns if two arguments bear the names of the kernel's parameters, in other places."""
@@ -197,8 +234,9 @@ class Planner:
     ) -> list[Expr]:
         """Parses a grid, a block, a cluster or the shared memory, in the signature's names."""
         known: dict[str, Expr] = {**(constants or {}), **{name: Name(name) for name in self._sizes}}
+        lists = [name for name, kind in self._kinds.items() if kind == "ints"]
         try:
-            sizes = _SizeParser(", ".join(map(str, listed(given))), known, types).sizes()
+            sizes = _SizeParser(", ".join(map(str, listed(given))), known, lists, types).sizes()
         except SignatureError as error:
             raise SignatureError(f"the {what}{str(error).removeprefix('signature')}") from None
         max_count, min_size = (1, 0) if what == "shared memory" else (3, 1)
@@ -229,7 +267,7 @@ class Planner:
         extents = {"grid": grid, "block": block, "cluster": cluster}
         return {what: list(map(self.expression, sizes)) for what, sizes in extents.items()} | {
             "types": [str(types.get(str(each.dtype), each.dtype)) for each in self.tensors],
-            "parameters": [{"name": each.name} | each.record for each in self.parameters],
+            "parameters": [each.record_for(types) for each in self.parameters],
             "shared_memory": self.expression(shared_memory),
             "limits": LaunchLimits("", named_types, tuple(grid), tuple(block), shared_memory),
         }
@@ -250,6 +288,8 @@ class Planner:
                 checks.append(self._check(own, size, subject, f"it is declared {spec}", [index]))
         for each in self.signature.conditions:
             used = [*names_in(each.left), *names_in(each.right)]
+            if any(length_name(name) in used for name in self._kinds):
+                continue  # the launcher checks that each element which it reads is there
             bound = {"<=": "min", ">=": "max"}.get(each.relation)
             right = combine(bound, each.left, each.right) if bound else each.right
             needs = sorted({index for name in used for index in self._sources.get(name, ())})
@@ -259,18 +299,30 @@ class Planner:
             )
         return [each for each in checks if each["actual"] != each["expected"]]
 
-    def plan(self, variants: Sequence[Record]) -> Record:
+    def library_signature(self) -> str:
+        """Returns the signature of the library's function, once its plan is written."""
+        scalars = {index: name for name, index in self._indices.items()}
+        elements = sorted(self._elements.values(), key=lambda each: each["index"])
+        lengths = {scalars[each["argument"]]: each["index"] + 1 for each in elements}
+        needs = [f"\nwhere {length_name(name)} >= {least}" for name, least in lengths.items()]
+        return self.signature.without_call + "".join(needs)
+
+    def plan(self, launches: Sequence[Sequence[Record]]) -> Record:
+        """Returns the plan of a function, from each of its launches' variants."""
         alignments = dict(self.signature.alignments)
         arguments = [
             _tensor_record(each) | {"alignment": alignments.get(each.name, 1)}
             for each in self.tensors
         ]
         for scalar in self.signature.scalars:
-            kind = "ignored" if scalar.name in self._ignored else scalar.kind
+            kind = (
+                "ignored" if scalar.name in self._ignored or scalar.kind in LISTS else scalar.kind
+            )
             arguments.append(
                 {"name": scalar.name, "kind": kind, "declared": _NUMBERS.get(kind, "")}
             )
-        return {"arguments": arguments, "checks": self._checks(), "variants": list(variants)}
+        plan = {"arguments": arguments, "checks": self._checks(), "launches": list(launches)}
+        return plan | {"elements": list(self._elements.values())}
 
 
 @functools.lru_cache(maxsize=256)

@@ -53,7 +53,8 @@ def launch_data(plans: Sequence[Mapping[str, Any]], in_place: bool = False) -> b
         return text(rest | {"offset": offsets[id(code)]})
 
     for index, plan in enumerate(plans):
-        offset = text({**plan, "variants": [variant(**each) for each in plan["variants"]]})
+        launches = [[variant(**each) for each in own] for own in plan["launches"]]
+        offset = text({**plan, "launches": launches})
         struct.pack_into("<Q", data, 8 * index, offset)
     return data
 

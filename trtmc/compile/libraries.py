@@ -18,6 +18,10 @@ from trtmc.compile.manifest import manifest_bytes, manifest_source
 from trtmc.errors import CompileError
 
 
+def _variants(plan: Mapping[str, Any]) -> list[Mapping[str, Any]]:
+    return [variant for launch in plan.get("launches", ()) for variant in launch]
+
+
 @dataclass(frozen=True, eq=False)
 class CompiledCode:
     """A module's code before it is linked."""
@@ -32,7 +36,7 @@ class CompiledCode:
         return bool(self.plans)
 
     def binaries(self) -> list[Any]:
-        codes = (each["code"] for plan in self.plans.values() for each in plan["variants"])
+        codes = (each["code"] for plan in self.plans.values() for each in _variants(plan))
         distinct = {id(code): code for code in codes}
         return [*distinct.values(), *(self.host.files.values() if self.host else ())]
 
@@ -44,7 +48,7 @@ def _launches(plans: Mapping[str, Any], function: str, search: Search | None) ->
     found = (
         with_own_limits(replace(each["limits"], variant=suffix), each["code"], each["kernel"])
         for suffix in (search.variants if search else [""])
-        for each in plans.get(function + suffix, {}).get("variants", ())
+        for each in _variants(plans.get(function + suffix, {}))
     )
     return list(dict.fromkeys(found))
 

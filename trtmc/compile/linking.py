@@ -19,7 +19,8 @@ _COMPILED_AT_LINK = (".c", ".cc", ".s")
 _SHIM = ("launcher/driver_shim", "launcher/driver_errors")
 _RUNTIME_CHECKS = ("launcher/runtime_checks",)
 _LAUNCHER = (
-    *("core/json", "core/shape_expr", "core/tensor", "launcher/launch_arguments"),
+    *("core/json", "core/shape_expr", "core/float_expr", "core/tensor"),
+    *("launcher/kernel_parameters", "launcher/launch_arguments"),
     *("launcher/launch_plan", "launcher/loaded_kernel", "launcher/plain_launcher"),
 )
 _STACK = '.section .note.GNU-stack, "", @progbits\n'

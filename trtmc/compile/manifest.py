@@ -67,7 +67,8 @@ def manifest_bytes(
                 searches[name].fitted(parse_signature(signatures[name]))
         except SignatureError as error:
             raise SignatureError(f"{name}: {error}") from None
-    version = MANIFEST_VERSION if searches else 1
+    is_listed = any(each.listed for each in searches.values())
+    version = MANIFEST_VERSION if is_listed else 2 if searches else 1
     return json.dumps({"version": version, "functions": functions}).encode() + b"\0"
 
 

@@ -12,7 +12,7 @@ struct __nv_fp8x4_e5m2;
 
 namespace trtmc_checks {
 
-enum Kind { kOther, kPointer, kInteger, kFloat };
+enum Kind { kOther, kPointer, kInteger, kFloat, kBfloat };
 enum Element {
   kAny,
   float16,
@@ -108,11 +108,57 @@ template <>
 struct Parameter<double> : Is<kFloat> {};
 
 template <int I, class... All>
-struct At : Is<kOther> {};
+struct At : Is<kOther> {
+  using type = char;
+};
 template <int I, class First, class... Rest>
 struct At<I, First, Rest...> : At<I - 1, Rest...> {};
 template <class First, class... Rest>
-struct At<0, First, Rest...> : Parameter<First> {};
+struct At<0, First, Rest...> : Parameter<First> {
+  using type = First;
+};
+
+template <bool>
+struct Enable {};
+template <>
+struct Enable<true> {
+  using type = int;
+};
+
+// Whether T is a number or a pointer of a kind and a size. A class of 2 bytes may be a half.
+template <class T>
+constexpr bool is_value(Kind kind, int size) {
+  if (Parameter<T>::kind != kOther) return Parameter<T>::kind == kind && sizeof(T) == size;
+  const Element other = kind == kFloat ? bfloat16 : float16;
+  return sizeof(T) == 2 && size == 2 && kind >= kFloat && ElementOf<T>::value != other;
+}
+
+// It initializes only a field of its own kind and size. Braces around nested fields are elided.
+template <Kind K, int Size>
+struct Value {
+  template <class T>
+  static constexpr bool fits = is_value<T>(K, Size);
+  template <class T, typename Enable<fits<T> && (Size == 2 || !__is_class(T))>::type = 0>
+  __host__ __device__ operator T() const;
+};
+
+template <class Always, class T, class... Values>
+struct Initializes {
+  static constexpr bool value = false;
+};
+template <class T, class... Values>
+struct Initializes<decltype(void(T{Values()...})), T, Values...> {
+  static constexpr bool value = true;
+};
+
+// Whether T's fields are these values. Of a class with constructors, only the size is known.
+template <class T, class First, class... Rest>
+struct Takes {
+  static constexpr bool is_number = !__is_class(T) || (sizeof(T) == 2 && sizeof...(Rest) == 0);
+  static constexpr bool value =
+      is_number ? First::template fits<T> && sizeof...(Rest) == 0
+                : !__is_aggregate(T) || Initializes<void, T, First, Rest...>::value;
+};
 
 template <class Function>
 struct Kernel;
@@ -121,6 +167,8 @@ struct Kernel<void (*)(All...)> {
   static constexpr int count = sizeof...(All);
   template <int I>
   using at = At<I, All...>;
+  template <int I>
+  using type = typename At<I, All...>::type;
 };
 template <class... All>
 struct Kernel<void (*)(All...) noexcept> : Kernel<void (*)(All...)> {};

@@ -6,7 +6,8 @@ from pathlib import Path
 
 from trtmc._base.dtypes import DType
 from trtmc._signature.search import Config
-from trtmc.compile.launch_plan import Parameter, Planner, Types, kernel_for
+from trtmc.compile.launch_plan import Planner, kernel_for
+from trtmc.compile.parameters import Field, Parameter, Types, layout_of
 from trtmc.compile.sources import Source, declared_kernels
 from trtmc.errors import CompileError
 
@@ -22,6 +23,7 @@ _TYPES = {
     "int8": ("signed char", None),
     "bool": ("bool", None),
 }
+_IN_TORCH = {"float16": "c10::Half", "bfloat16": "c10::BFloat16"}
 _BYTES = ("unsigned char", None)
 _ELEMENTS = ("float16", "bfloat16", "float32", "int32", "int64")
 _LANES = {
@@ -38,15 +40,20 @@ _KINDS = {
     "float": ("kFloat", "a float or a double"),
 }
 _KEYWORDS = (
-    "bool|class|const|constexpr|double|enum|false|float|inline|int|line|long|namespace|noexcept|"
-    "return|sizeof|static|static_assert|struct|template|true|using|void"
+    "bool|char|class|const|constexpr|decltype|double|enum|false|float|if|inline|int|line|long|"
+    "namespace|noexcept|operator|return|sizeof|static|static_assert|struct|template|true|typename|"
+    "using|void"
 )
 _MARK = "trtmc: "
 _LAUNCH = "the launch of the kernel"
 
 
 def kernel_expression(
-    sources: Sequence[Source], kernel: str | None, types: Types, parts: Config
+    sources: Sequence[Source],
+    kernel: str | None,
+    types: Types,
+    parts: Config,
+    in_torch: bool = False,
 ) -> str:
     """Returns the C++ expression that names a kernel.
 
@@ -72,11 +79,37 @@ def kernel_expression(
     if not bracket and declared.get(name):
         bracket, arguments = "<", f"{', '.join(types)}>"
     own = {variable: _TYPES.get(dtype.name, _BYTES)[0] for variable, dtype in types.items()}
+    own |= {v: _IN_TORCH[t.name] for v, t in types.items() if in_torch and t.name in _IN_TORCH}
     own |= {part: kernel_for(f"{{{part}}}", {}, parts) for part in parts}
     return name + bracket + re.sub(r"\w+", lambda word: own.get(word[0], word[0]), arguments)
 
 
+def _kind_of(field: Field) -> str:
+    if field.source.kind in ("pointer", "null"):
+        return "kPointer"
+    return {"float": "kFloat", "bfloat": "kBfloat"}.get(field.number.kind, "kInteger")
+
+
+def _by_value_assertions(index: int, parameter: Parameter, types: Types) -> list[tuple[str, str]]:
+    layout, own = layout_of(parameter, types), f"K::type<{index}>"
+    values = ", ".join(f"Value<{_kind_of(each)}, {each.number.size}>" for each in layout.fields)
+    cause = f"the signature passes {parameter.name}"
+    advice = "state a field's type as in int64(N), double(eps) or half(scale)"
+    return [
+        (
+            f"sizeof({own}) == {layout.size}",
+            f"parameter {index} must have {layout.size} bytes, as {cause}; {advice}",
+        ),
+        (
+            f"Takes<{own}, {values}>::value",
+            f"parameter {index} has other types than {cause}; {advice}",
+        ),
+    ]
+
+
 def _assertions(index: int, parameter: Parameter, types: Types) -> list[tuple[str, str]]:
+    if parameter.fields:
+        return _by_value_assertions(index, parameter, types)
     kind, described = _KINDS[parameter.kind]
     start = f"parameter {index} must be {described}"
     cause = f", as the signature passes {parameter.name}"
@@ -96,7 +129,13 @@ def _doubts(index: int, planner: Planner, types: Types) -> list[tuple[str, str]]
     if (tensor := planner.parameters[index].tensor) is None:
         return []
     found, start = [], f"parameter {index} points to"
-    if tensor in (*planner.signature.outputs, *planner.signature.workspaces):
+    # Of several launches, one may only read what another has written.
+    written = (
+        ()
+        if planner.is_one_of_several
+        else (*planner.signature.outputs, *planner.signature.workspaces)
+    )
+    if tensor.name in (each.name for each in written):
         cause = f"the signature passes {tensor.name!r}, which it is to write"
         advice = "list the kernel's parameters in the signature's call(...)"
         found.append((f"K::at<{index}>::is_const", f"{start} const, but {cause}; {advice}"))

@@ -21,7 +21,10 @@ from trtmc.compile.toolchain import installed_versions, report
 from trtmc.errors import CompileError, TrtmcError
 
 SEARCH = "search.json"  # a worker writes the record of the one that it compiled for, or null
+_SERVED = "served"  # a worker writes there how many of its architectures it has compiled for
 _OLDEST = 80
+
+Script = Path | str  # a file, or the name of a module that can be imported
 
 
 def chosen_search(declared: Search | None, given: Any) -> Search | None:
@@ -34,7 +37,7 @@ def compiled_search(files: Files) -> Search | None:
     return Search.from_record(record) if record else None
 
 
-def targets_for(script: Path, architectures: Sequence[Architecture]) -> list[Architecture]:
+def targets_for(script: Script, architectures: Sequence[Architecture]) -> list[Architecture]:
     """Returns the architectures to compile a script for.
 
     Neither CuTe DSL nor Triton compiles for older GPUs. A list may have those for nvcc.
@@ -47,15 +50,19 @@ def targets_for(script: Path, architectures: Sequence[Architecture]) -> list[Arc
     return targets
 
 
-def _run_worker(worker: str, script: Path, request: Any, targets: Sequence[Architecture]) -> Files:
+def _run_worker(
+    worker: str, script: Script, request: Any, targets: Sequence[Architecture]
+) -> Files:
     with temporary_folder() as scratch:
         folder = Path(scratch, "results")
         folder.mkdir()
         order = {"script": str(script), "request": request, "targets": list(map(str, targets))}
+        order["is_file"] = isinstance(script, Path)
         environment = {
             "PYTHONHASHSEED": "0",
             "TRITON_CACHE_DIR": f"{scratch}/triton",
-            "TRITON_DISABLE_LINE_INFO": "1",  # which holds the script's absolute path
+            # Line info holds the script's absolute path.
+            "TRITON_DISABLE_LINE_INFO": "0" if request.get("line_info") else "1",
         }
         status, printed = run_child(
             worker_command(f"trtmc.compile.{worker}", folder),
@@ -68,9 +75,19 @@ def _run_worker(worker: str, script: Path, request: Any, targets: Sequence[Archi
         return {path.name: path.read_bytes() for path in sorted(folder.iterdir())}
 
 
+def _run_workers(
+    worker: str, script: Script, request: Any, targets: Sequence[Architecture]
+) -> list[Files]:
+    results = []
+    while targets:
+        results.append(_run_worker(worker, script, request, targets))
+        targets = targets[int(results[-1].pop(_SERVED)) :]
+    return results
+
+
 def compile_script(
     worker: str,
-    script: Path,
+    script: Script,
     request: Any,
     targets: Sequence[Architecture],
     threads: int,
@@ -83,9 +100,8 @@ def compile_script(
 
         groups = [targets[start::threads] for start in range(min(threads, len(targets)))]
         with ThreadPoolExecutor(len(groups)) as pool:
-            results = list(
-                pool.map(lambda each: _run_worker(worker, script, request, each), groups)
-            )
+            own = pool.map(lambda each: _run_workers(worker, script, request, each), groups)
+            results = [files for each in own for files in each]
         used = {k: v for each in results for k, v in json.loads(each[DEPENDENCIES]).items()}
         used |= digests_of(name for name in list(used) if name.startswith(VARIABLE))  # as set here
         files = {name: data for each in results for name, data in each.items()}
@@ -99,7 +115,7 @@ def compile_script(
         return (
             worker,
             os.getcwd(),
-            digests_of([script]),
+            digests_of([script]) if isinstance(script, Path) else (script, sys.path),
             request,
             targets,
             settings,
@@ -123,14 +139,27 @@ def _import_script(script: Path) -> ModuleType:
     return module
 
 
-def serve(compile_for: Callable[[ModuleType, Any, str, Path], None]) -> None:
-    """Runs a worker. It has imported its compiler, so what is imported now is the user's."""
+def serve(
+    compile_for: Callable[[ModuleType, Any, str, Path], None],
+    assume_gpu: Callable[[int], Any] | None = None,
+) -> None:
+    """Runs a worker. It has imported its compiler, so what is imported now is the user's.
+
+    A script that asks about the assumed GPU as it is imported serves that architecture alone.
+    """
     order, folder = json.load(sys.stdin), Path(sys.argv[1])
-    sys.argv = [order["script"]]
+    sys.argv, targets = [order["script"]], order["targets"]
+    gpu = assume_gpu(int(targets[0])) if assume_gpu else None
     reads = ScriptReads(scratch=folder.parent)
     try:
-        module = _import_script(Path(order["script"]))
-        for target in order["targets"]:
+        if order["is_file"]:
+            module = _import_script(Path(order["script"]))
+        else:
+            module = importlib.import_module(order["script"])
+        targets = targets[:1] if gpu and gpu.was_asked else targets
+        for target in targets:
+            if gpu:
+                gpu.capability = int(target)
             compile_for(module, order["request"], target, folder)
     except TrtmcError as error:
         sys.exit(str(error))
@@ -141,4 +170,5 @@ def serve(compile_for: Callable[[ModuleType, Any, str, Path], None]) -> None:
         ]
         lines = traceback.format_list(frames) + traceback.format_exception_only(error)
         sys.exit("".join(lines))
+    (folder / _SERVED).write_text(str(len(targets)))
     (folder / DEPENDENCIES).write_text(json.dumps(digests_of(reads.names())))

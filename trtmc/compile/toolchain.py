@@ -32,7 +32,7 @@ def cutlass_includes() -> list[str]:
 
 def installed_versions() -> list[str]:
     """Lists the versions of the wheels that hold compilers, their headers and their libraries."""
-    starts = ("nvidia_", "triton", "pytorch_triton", "apache_tvm_ffi")
+    starts = ("nvidia_", "triton", "pytorch_triton", "apache_tvm_ffi", "torch-")
     folders = [each for each in sys.path if os.path.isdir(each)]
     return [
         name

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from trtmc._base.samples import MakeInput
+from trtmc._check.checker import checked_tolerance
 from trtmc._tensorrt.profiles import ShapeRange
 from trtmc.autotune import Tuner
 from trtmc.byok.kernel import Kernel
@@ -12,7 +13,7 @@ from trtmc.errors import GraphError, SignatureError, TrtmcError
 from trtmc.graph.swap_log import SwapRecord
 from trtmc.graph.swaps import plan_swap, record_of
 from trtmc.graph.trials import Shapes, call_at, shapes_met
-from trtmc.graph.verification import Trial, Verification, checked_tolerance, identity_of
+from trtmc.graph.verification import Trial, Verification, identity_of
 from trtmc.graph.view import NetworkView
 
 

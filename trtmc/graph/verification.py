@@ -16,6 +16,8 @@ from trtmc._base.samples import (
     index_limit,
     random_values,
 )
+from trtmc._check.checker import check_call, checked_tolerance
+from trtmc._check.values import compare
 from trtmc._cuda import device
 from trtmc._cuda.device import DeviceArray
 from trtmc._cuda.timing import gpu_microseconds
@@ -28,7 +30,6 @@ from trtmc.autotune import Tuner
 from trtmc.byok.kernel import SearchedCall
 from trtmc.errors import GraphError, VerificationError
 from trtmc.graph.algebra import Algebra
-from trtmc.graph.memory_checks import check_memory, describe_elements
 from trtmc.graph.swap_log import SwapRecord
 from trtmc.graph.trials import (
     Shapes,
@@ -45,7 +46,8 @@ from trtmc.graph.view import NetworkView
 class Measurement:
     """A kernel beside the layers that it replaces, at one set of shapes.
 
-    A kernel that is bound to a custom operator has no such layers, and so only its `shapes`.
+    A kernel that is bound to a custom operator has no such layers, and so no times. It has an
+    error if it has a reference.
 
     Attributes:
         shapes: Each input's, by the kernel's name for it.
@@ -83,7 +85,9 @@ class Verification:
         lines = [f"{self.kernel} is verified, in {len(self.layers)} of its layers"]
         for each in self.measurements:
             result = "its use of memory is sound"
-            if each.error is not None:
+            if each.error is not None and each.layers_us is None:
+                result = f"error {each.error:.1e}, against its reference"
+            elif each.error is not None:
                 times = f"{each.kernel_us:.1f} us, against {each.layers_us:.1f} us without it"
                 result = f"error {each.error:.1e}; {times}"
             lines.append(f"  {_describe(each.shapes)}: {result}")
@@ -92,17 +96,6 @@ class Verification:
 
 def _describe(shapes: Shapes) -> str:
     return ", ".join(f"{name}{list(shape)}" for name, shape in shapes.items())
-
-
-def relative_errors(found: np.ndarray, expected: np.ndarray) -> np.ndarray:
-    """Returns each difference, over the expected value's size plus the typical one's."""
-    found, expected = found.astype(np.float64), expected.astype(np.float64)
-    finite = np.isfinite(expected)
-    typical = np.sqrt(np.mean(np.square(expected[finite]))) if finite.any() else 0
-    with np.errstate(all="ignore"):
-        errors = np.abs(found - expected) / (np.abs(expected) + typical)
-    same = (found == expected) | (np.isnan(found) & np.isnan(expected))
-    return np.where(same, 0, np.nan_to_num(errors, nan=np.inf, posinf=np.inf))
 
 
 class Trial:
@@ -127,7 +120,8 @@ class Trial:
         limit = index_limit(name, dtype, shapes)
         return random_values(self.rng, dtype, shapes[name], limit, positive)
 
-    def check_memory(self, shapes: Shapes) -> None:
+    def check_alone(self, shapes: Shapes) -> float | None:
+        """Checks the kernel's use of memory. Returns its error, if it has a reference."""
         record = self.record
         values = {
             name: self.values(name, dtype, shapes)
@@ -135,7 +129,9 @@ class Trial:
             else record.arguments[name].astype(dtype.numpy)
             for name, dtype in record.types.items()
         }
-        check_memory(record.kernel.name, call_at(record, shapes), list(values.values()))
+        kernel, named = record.kernel, record.arguments | values
+        reference = None if record.has_reference else kernel.reference
+        return check_call(kernel, call_at(record, shapes), named, reference, self.tolerance)[1]
 
     def _engine(self, points: Sequence[Shapes], swapped: bool, *settings: Any) -> LoadedEngine:
         plan = build_region(self.view, self.record, points, swapped, *settings)
@@ -168,21 +164,10 @@ class Trial:
     def _error(
         self, name: str, found: np.ndarray, expected: np.ndarray, dtypes: Sequence[DType]
     ) -> float:
-        what = f"the output {name!r}"
-        if found.shape != expected.shape:
-            raise VerificationError(f"{what} has the shape {found.shape}, not {expected.shape}")
         tolerance = self.tolerance
         if tolerance is None and dtypes[-1].is_float:
             tolerance = default_tolerance([*dtypes, *self.record.types.values()])
-        errors = relative_errors(found, expected)
-        if (wrong := errors > tolerance if tolerance else errors + (found != expected) > 0).any():
-            first = np.unravel_index(wrong.argmax(), wrong.shape)
-            raise VerificationError(
-                f"it has a wrong value in {describe_elements(wrong, what)}: {found[first]}, where "
-                f"the layers give {expected[first]}; the largest error is {errors.max():.1e}, and "
-                f"the tolerance {tolerance or 0:.1e}"
-            )
-        return float(errors.max(initial=0))
+        return compare(name, found, expected, tolerance, "the layers give")
 
     def _at(self, shapes: Shapes, check: Callable[[Shapes], Any]) -> Any:
         try:
@@ -191,16 +176,15 @@ class Trial:
             layer = self.view.nodes[self.record.layer].layer.name
             raise VerificationError(f"{layer} is faulty at {_describe(shapes)}: {error}") from None
 
-    def _check_memory_first(self, met: Sequence[Shapes]) -> None:
+    def _check_alone_first(self, met: Sequence[Shapes]) -> list[float | None]:
         """Checks the kernel alone, since in an engine a stray write could land anywhere."""
-        for shapes in met:
-            self._at(shapes, self.check_memory)
+        return [self._at(shapes, self.check_alone) for shapes in met]
 
     def run(self, met: Sequence[Shapes], level: int | None) -> list[Measurement]:
         """Checks and times the swap, with engines of their own for each shape."""
-        self._check_memory_first(met)
+        errors = self._check_alone_first(met)
         if not self.record.has_reference:
-            return [Measurement(shapes, None, None, None) for shapes in met]
+            return [Measurement(*each, None, None) for each in zip(met, errors, strict=True)]
         built = (([self._engine([s], swapped, level) for swapped in (False, True)], s) for s in met)
         return [self._at(s, functools.partial(self.compare, own, False)) for own, s in built]
 
@@ -208,7 +192,7 @@ class Trial:
         self, met: Sequence[Shapes], level: int | None, tuner: Tuner | None
     ) -> list[Measurement]:
         """Checks and times the swap as it will run: in CUDA graphs, one engine for all shapes."""
-        self._check_memory_first(met)
+        self._check_alone_first(met)
         # A kernel alone gives the builder nothing to optimize.
         engines = self._engine(met, False, level), self._engine(met, True, 0, tuner)
         return [self._at(shapes, functools.partial(self.compare, engines, True)) for shapes in met]
@@ -222,12 +206,13 @@ def _run(
         context.bind(name, array)
     outputs = {}
     for name in engine.outputs:
-        known = context.output_type(name)
+        if -1 in (known := context.output_type(name)).shape:
+            continue  # its size depends on the data
         updated = arrays.get(engine.updates.get(name, ""))
         outputs[name] = updated or DeviceArray.empty(known.shape, known.dtype)
         context.bind(name, outputs[name])
     stream = device.Stream()
-    context.execute(stream.handle)
+    outputs |= context.execute(stream.handle)
     stream.synchronize()
     return {name: each.numpy() for name, each in outputs.items()}
 
@@ -267,11 +252,6 @@ def _as_tuned(view: NetworkView, record: SwapRecord) -> SwapRecord:
     if draft and isinstance(draft.call, SearchedCall):
         return dataclasses.replace(record, kernel=draft.call.kernel)
     return record
-
-
-def checked_tolerance(tolerance: float | None) -> None:
-    if tolerance is not None and not 0 <= tolerance < np.inf:
-        raise ValueError(f"the tolerance is {tolerance}; use a number from 0 up")
 
 
 def verify(

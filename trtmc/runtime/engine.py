@@ -10,6 +10,7 @@ from trtmc._bundle.bundle import Bundle
 from trtmc._bundle.kernel_files import scope_for
 from trtmc._cuda import device
 from trtmc._cuda.frameworks import Framework
+from trtmc._plugin.library import load_plugin
 from trtmc._signature.call import TensorType
 from trtmc._tensorrt.adapter import load_tensorrt
 from trtmc._tensorrt.execution import Context, LoadedEngine
@@ -83,7 +84,8 @@ class Engine:
         Raises:
             ValueError: If an input is missing, or has a type or a shape that the engine does not
                 take.
-            KernelError: If a kernel is not loaded, raises, or fails to launch.
+            KernelError: If a kernel is not loaded, raises, fails to launch, or has counted beyond
+                its bound.
         """
         outputs = outputs or {}
         if set(inputs) != set(self.inputs):
@@ -115,7 +117,9 @@ class Engine:
                     continue  # its size depends on the data
                 context.bind(name, device.view_of(results[name], f"the output {name!r}", handle))
             results |= context.execute(handle)
-            return {name: framework.result(results[name], handle) for name in self.outputs}
+            results = {name: framework.result(results[name], handle) for name in self.outputs}
+            load_plugin().check_counts()
+            return results
 
     def _input(self, name: str, tensor: Any, stream: int) -> Any:
         what = f"the input {name!r}"

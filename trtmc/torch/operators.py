@@ -55,7 +55,7 @@ class Binding:
 
     def fake(self, /, *arguments: Any, **keywords: Any) -> Any:
         named = self.named(arguments, keywords)
-        results = results_of(self.kernel, named)
+        results = results_of(self.kernel, named, lambda: torch.library.get_ctx().new_dynamic_size())
         first = named[input_names(self.kernel, named)[0]]
         new = [first.new_empty(r.shape, dtype=r.dtype) for r in results if r.updates is None]
         return as_returned(new)

@@ -8,7 +8,14 @@ from trtmc._signature.model import REQUIRED, ScalarSpec, TensorSpec
 from trtmc.byok.kernel import Kernel, signature_of
 from trtmc.errors import SignatureError
 
-_TYPES = {"int": "int", "float": "float", "bool": "bool", "str": "str", "ints": "int[]"}
+_TYPES = {
+    "int": "int",
+    "float": "float",
+    "bool": "bool",
+    "str": "str",
+    "ints": "int[]",
+    "floats": "float[]",
+}
 
 
 def updated_inputs(kernel: Kernel) -> list[str]:

@@ -1,6 +1,6 @@
 """A kernel's outputs for tensors whose sizes may be torch's symbols."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -24,6 +24,7 @@ class Result:
     dtype: Any
     shape: list[Any]
     updates: Any | None  # the tensor
+    count: int | None  # the result that has the size of its first axis
 
 
 def _value(expr: Expr, inputs: list[Any]) -> Any:
@@ -43,17 +44,32 @@ def _type_of(tensor: Any) -> TensorType:
     return TensorType(parse_dtype(tensor.dtype), sizes)
 
 
-def results_of(kernel: Kernel, named: Mapping[str, Any]) -> list[Result]:
+def _bounded(count: Any, bound: Any) -> Any:
+    """Tells torch the range of a size that depends on the data."""
+    torch._check(count >= 0)
+    torch._check(count <= bound)
+    return count
+
+
+def results_of(
+    kernel: Kernel, named: Mapping[str, Any], new_size: Callable[[], Any]
+) -> list[Result]:
+    """`new_size` gives a symbol for a size that depends on the data."""
     tensors = {name: named[name] for name in input_names(kernel, named)}
     call = call_of(kernel, {**named, **{name: _type_of(each) for name, each in tensors.items()}})
     inputs = list(tensors.values())
     for check in call.checks:
         _require(kernel, check, inputs)
     results = []
+    counts: dict[int, Any] = {}
     for output in call.outputs:
         if output.dtype.bits < 8 or not hasattr(torch, output.dtype.name):
             raise SignatureError(f"{kernel.name}: torch has no {output.dtype} for {output.name!r}")
         shape = [_value(dim, inputs) for dim in output.dims]
+        if output.count is not None:
+            if output.count not in counts:
+                counts[output.count] = _bounded(new_size(), shape[0])
+            shape[0] = counts[output.count]
         updated = None if output.updates is None else inputs[output.updates]
-        results.append(Result(getattr(torch, output.dtype.name), shape, updated))
+        results.append(Result(getattr(torch, output.dtype.name), shape, updated, output.count))
     return results

@@ -1,6 +1,6 @@
 """Turns each call of a bound operator into an ONNX node that is named after its kernel."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import torch
@@ -11,11 +11,12 @@ from trtmc._signature.model import REQUIRED
 from trtmc.byok.kernel import Kernel, signature_of
 from trtmc.errors import SignatureError
 from trtmc.torch.operators import as_returned, binding_of
-from trtmc.torch.shapes import results_of
+from trtmc.torch.shapes import Result, results_of
 
 DOMAIN = "ai.trtmc"
 # As text, a float keeps all its 64 bits.
 _ATTRIBUTES: dict[str, Any] = {"int": int, "float": repr, "bool": int, "str": str, "ints": list}
+_ATTRIBUTES["floats"] = lambda values: list(map(repr, values))
 
 
 def _attributes(kernel: Kernel, named: Mapping[str, Any]) -> dict[str, Any]:
@@ -33,9 +34,30 @@ def _attributes(kernel: Kernel, named: Mapping[str, Any]) -> dict[str, Any]:
     return found | {name: parse_dtype(named[name]).name for name in types}
 
 
+def _with_true_sizes(results: Sequence[Result], outputs: Sequence[Any]) -> Iterator[Any]:
+    """Gives counted outputs a size that is read from them.
+
+    Their node was given a placeholder, which a later use of the size would otherwise read.
+    """
+    sizes: dict[int, Any] = {}
+    for result, output in zip(results, outputs, strict=True):
+        if result.count is None:
+            yield output
+            continue
+        if result.count not in sizes:
+            shape = torch.onnx.ops.symbolic(
+                "Shape", [output], dtype=torch.int64, shape=[output.ndim]
+            )
+            sizes[result.count] = shape[0].item()
+            torch._check(sizes[result.count] >= 0)
+        own = [sizes[result.count], *result.shape[1:]]
+        yield torch.onnx.ops.symbolic("Identity", [output], dtype=result.dtype, shape=own)
+
+
 def _translated(kernel: Kernel, named: Mapping[str, Any]) -> Any:
-    results = results_of(kernel, named)
     inputs = [named[each.name] for each in signature_of(kernel).inputs]
+    first = next(each for each in inputs if each is not None)
+    results = results_of(kernel, named, lambda: first.new_empty((), dtype=torch.int64).item())
     outputs = torch.onnx.ops.symbolic_multi_out(
         f"{DOMAIN}::{kernel.name}",
         inputs,
@@ -45,7 +67,7 @@ def _translated(kernel: Kernel, named: Mapping[str, Any]) -> Any:
         version=1,
     )
     new = []
-    for result, output in zip(results, outputs, strict=True):
+    for result, output in zip(results, _with_true_sizes(results, outputs), strict=True):
         if result.updates is None:
             new.append(output)
         else:

@@ -27,6 +27,11 @@ TRTMC_API int trtmc_load_scoped_kernel(const char* library, const char* function
                                        const char* kernel_name);
 TRTMC_API int trtmc_load_scoped_manifest(const char* path);
 
+/* A kernel's count is held within its bound on the GPU, where nothing can fail. Call this once the
+ * work has ended. It returns 0, or -1 as above if any kernel of the process has counted beyond its
+ * bound since the last call. */
+TRTMC_API int trtmc_check_counts(void);
+
 /* Returns this thread's latest error, from loading a kernel or from a layer that TensorRT called,
  * and clears it; null if there is none. The text lasts until this thread calls again. */
 TRTMC_API const char* trtmc_take_error(void);

@@ -6,9 +6,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from trtmc._base import dtypes
+from trtmc._check.values import describe_elements
 from trtmc._cuda import device
 from trtmc._cuda.device import DeviceArray
 from trtmc._plugin.direct_call import standalone_layer
+from trtmc._plugin.library import load_plugin
 from trtmc._signature.call import Call, TensorType
 from trtmc.errors import TrtmcError, VerificationError
 
@@ -44,15 +46,10 @@ class _Guarded:
         return (raw == self.poison & mask).all(axis=1).reshape(values.shape)
 
 
-def describe_elements(mask: np.ndarray, what: str) -> str:
-    first = [int(each) for each in np.unravel_index(mask.argmax(), mask.shape)]
-    return f"{np.count_nonzero(mask)} of the {mask.size} elements of {what}, first at {first}"
-
-
 def _run(
     kernel_name: str, call: Call, values: Sequence[np.ndarray], poison: int
 ) -> list[tuple[np.ndarray, np.ndarray]]:
-    """Returns each new output, and which of its elements are still poisoned."""
+    """Returns each output, and which of its elements are still poisoned."""
     inputs = []
     for tensor, value in zip(call.inputs, values, strict=True):
         inputs.append(
@@ -72,6 +69,7 @@ def _run(
     try:
         layer.run(arrays, [each.array for each in outputs], workspace.array.pointer, 0)
         device.call("cuCtxSynchronize")
+        load_plugin().check_counts()
     except TrtmcError as error:
         raise VerificationError(f"it fails: {error}") from None
     for each in (*outputs, workspace, *inputs):
@@ -81,23 +79,32 @@ def _run(
         if each not in outputs and (changed := (before != after).any(axis=1)).any():
             where = describe_elements(changed.reshape(value.shape), each.what)
             raise VerificationError(f"it changes {where}")
-    results = [(each, each.array.numpy()) for each in outputs if each not in inputs]
-    return [(value, each.still_poisoned(value)) for each, value in results]
+    results = [each.array.numpy() for each in outputs]
+    poisoned = [each.still_poisoned(value) for each, value in zip(outputs, results, strict=True)]
+    for tensor, mask in zip(call.outputs, poisoned, strict=True):
+        if tensor.count is not None:
+            mask[int(results[tensor.count]) :] = False
+    return list(zip(results, poisoned, strict=True))
 
 
-def check_memory(kernel_name: str, call: Call, values: Sequence[np.ndarray]) -> None:
+def check_memory(kernel_name: str, call: Call, values: Sequence[np.ndarray]) -> list[np.ndarray]:
     """Raises VerificationError if a kernel touches memory that it must not, or leaves some out.
 
-    `call` is bound to the shapes and types of `values`.
+    `call` is bound to the shapes and types of `values`. Returns the outputs, with any padding.
     """
     runs = [_run(kernel_name, call, values, poison) for poison in _POISONS]
-    made = [each for each in call.outputs if each.updates is None]
-    for tensor, (first, untouched), (second, again) in zip(made, *runs, strict=True):
+    results = [value for value, _ in runs[1]]
+    for tensor, (first, untouched), (second, again) in zip(call.outputs, *runs, strict=True):
         what = f"the output {tensor.name!r}"
+        if tensor.updates is not None:
+            continue
         if (unwritten := untouched & again).any():
             raise VerificationError(f"it leaves unwritten {describe_elements(unwritten, what)}")
+        if tensor.count is not None:
+            first, second = (each[: int(results[tensor.count])] for each in (first, second))
         if tensor.dtype.is_float and (tainted := np.isnan(first) & ~np.isnan(second)).any():
             raise VerificationError(
                 "it reads outside its inputs, or memory that it has not written; that reaches "
                 + describe_elements(tainted, what)
             )
+    return results
