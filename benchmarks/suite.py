@@ -23,7 +23,15 @@ from trtmc._base.workers import worker_command
 from trtmc._cuda import device
 
 WITH_TENSORRT = ("models", "onnx_models", "accuracy", "dispatch", "tensorrt_layers", "residual_add")
-WITH_TORCH = ("torch_compile", "attention", "transformers_compiled", "fp8_gemm", "tuner")
+WITH_TORCH = (
+    "torch_compile",
+    "attention",
+    "prefill_attention",
+    "gemm",
+    "transformers_compiled",
+    "fp8_gemm",
+    "tuner",
+)
 WITHOUT_GPU = ("surgery", "compiling")
 PARTS = (*WITH_TENSORRT, *WITH_TORCH, *WITHOUT_GPU)
 

@@ -1,6 +1,7 @@
 """What the shipped kernels' BUILD files share."""
 
 load("@rules_python//python:defs.bzl", "py_library")
+load("//plugin:defs.bzl", "CUDA_VERSION", "ON_JETSON")
 load("//tools:defs.bzl", "cuda_cubin", "cuda_kernel_library", "embed_cubin", "tvm_ffi_library")
 
 visibility("//kernels/...")
@@ -10,7 +11,8 @@ ARCHITECTURES = ["80", "90", "100", "120"]
 
 def plain_kernel(**kwargs):
     cuda_kernel_library(
-        architectures = ARCHITECTURES,
+        architectures = ARCHITECTURES + ON_JETSON,
+        cuda_version = CUDA_VERSION,
         compiler = "nvrtc",
         dependent_launch = True,
         visibility = ["//visibility:public"],
@@ -35,7 +37,8 @@ def hosted_kernel(name, hdrs, device_deps, host_deps, device_hdrs = [], architec
         name = "cubin",
         src = name + ".cu",
         hdrs = device_hdrs + hdrs,
-        architectures = architectures,
+        architectures = architectures + (ON_JETSON if "80" in architectures else []),
+        cuda_version = CUDA_VERSION,
         copts = copts,
         deps = device_deps,
     )

@@ -23,7 +23,7 @@ struct Scale {
 };
 
 struct Problem {
-  CUtensorMap a, b, c_tiles;
+  alignas(128) CUtensorMap a, b, c_tiles;  // CUDA 12's headers ask for 64, and 13's for 128
   const char* b_data;
   void* c;
   Scale a_scale, b_scale, c_scale;

@@ -42,6 +42,7 @@ __device__ void activate_all(Activation activation, float (&rValues)[kCount]) {
 #pragma unroll
     for (int i = 0; i < kCount; ++i) rValues[i] = activate(own, rValues[i]);
   };
+  if (activation == Activation::kNone) return;
   apply_if(Activation::kRelu), apply_if(Activation::kSilu);
   apply_if(Activation::kGelu), apply_if(Activation::kGeluTanh);
 }

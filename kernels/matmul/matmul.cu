@@ -5,6 +5,7 @@
 
 #ifdef __CUDA_ARCH_FEAT_SM90_ALL
 #include "kernels/matmul/hopper.cuh"
+#include "kernels/matmul/persistent.cuh"
 #define LARGE_THREADS matmul::kHopperThreads
 #define LARGE_TILE(T, m, n) matmul::HopperTile<T, m, n>(given, sStages)
 #else
@@ -43,3 +44,24 @@ extern __shared__ __align__(1024) uint4 sStages[];
 
 KERNELS(fp16, __half)
 KERNELS(bf16, __nv_bfloat16)
+
+#ifdef __CUDA_ARCH_FEAT_SM90_ALL
+#define PERSISTENT(name, T, n, in_turns)                                            \
+  extern "C" __global__ __launch_bounds__(matmul::kPersistentThreads, 1) void name( \
+      const __grid_constant__ matmul::MappedProblem given) {                        \
+    matmul::PersistentBlock<T, n, in_turns>(given, sStages).run();                  \
+  }
+
+#define PERSISTENT_KERNELS(type, T)                \
+  PERSISTENT(persistent_64_##type, T, 64, false)   \
+  PERSISTENT(persistent_96_##type, T, 96, false)   \
+  PERSISTENT(persistent_128_##type, T, 128, false) \
+  PERSISTENT(persistent_160_##type, T, 160, false) \
+  PERSISTENT(persistent_192_##type, T, 192, false) \
+  PERSISTENT(persistent_256_##type, T, 256, false) \
+  PERSISTENT(in_turns_128_##type, T, 128, true)    \
+  PERSISTENT(in_turns_160_##type, T, 160, true)
+
+PERSISTENT_KERNELS(fp16, __half)
+PERSISTENT_KERNELS(bf16, __nv_bfloat16)
+#endif

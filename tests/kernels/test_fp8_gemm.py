@@ -5,7 +5,7 @@ import pytest
 
 import trtmc
 from kernels.fp8_batched_gemm import reference
-from tests.support.compiling import own_architecture
+from tests.support.compiling import need_wgmma, own_architecture
 from tests.support.engines import assert_same, need_builder, need_gpu
 from tests.support.files import FP8_GEMM
 from tests.support.launches import launches
@@ -22,12 +22,6 @@ MODES = ["tensor", "blocks"]
 
 def load(function="run"):
     return trtmc.load_kernel(FP8_GEMM, function)
-
-
-def need_hopper():
-    need_gpu()
-    if own_architecture() != 90:
-        pytest.skip("This needs a Hopper GPU")
 
 
 def problem(rng, mode, batch, m, n, k, valid_rows=None):
@@ -70,7 +64,7 @@ SIZES = [
 @pytest.mark.parametrize("sizes", SIZES, ids=lambda each: "x".join(map(str, each[:4])))
 @pytest.mark.parametrize("mode", MODES)
 def test_every_config(rng, mode, sizes):
-    need_hopper()
+    need_wgmma()
     named = problem(rng, mode, *sizes)
     expected = reference.batched_gemm(**named)
     on_gpu = {name: DeviceArray.from_numpy(np.asarray(each)) for name, each in named.items()}
@@ -87,7 +81,7 @@ def test_every_config(rng, mode, sizes):
 @pytest.mark.parametrize("sizes", SIZES[:4], ids=lambda each: "x".join(map(str, each[:4])))
 @pytest.mark.parametrize("mode", MODES)
 def test_every_config_with_block_scales_for_the_output(rng, mode, sizes):
-    need_hopper()
+    need_wgmma()
     named = problem(rng, mode, *sizes)
     expected = reference.batched_gemm(**named)
     for config in load("to_blocks").search.configs:
@@ -99,7 +93,7 @@ def test_every_config_with_block_scales_for_the_output(rng, mode, sizes):
 
 @pytest.mark.parametrize("mode", MODES)
 def test_with_tuning_off(rng, mode):
-    need_hopper()
+    need_wgmma()
     named = problem(rng, mode, *SIZES[1]) | {"c_scale": np.float32([1, 2, 0.5, 4])}
     assert_close(load()(**named, T="fp8"), reference.batched_gemm(**named), "fp8")
     assert load()(
@@ -111,7 +105,7 @@ def test_with_tuning_off(rng, mode):
 
 @pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
 def test_quantizing(rng, dtype):
-    need_hopper()
+    need_wgmma()
     x = (rng.normal(size=(3, 37, 400)) * rng.uniform(0, 50, (3, 37, 1))).astype(dtype)
     x[1, 5] = 0
     for found, expected in zip(
@@ -139,7 +133,7 @@ def test_in_an_engine_each_size_runs_its_tuned_config(rng, mode, tmp_path):
     builder.add_output("c", load().add_to(builder.network, **named | inputs, T="fp16"))
     builder.add_profile({name: [cut(m)[name].shape for m in (1, 64, 700)] for name in fed})
     plan = builder.build()
-    need_hopper()
+    need_wgmma()
     assert not any(each.dropped for each in tuner.reports)
     engine, seen = Engine(plan), set()
     for rows in (1, 7, 9, 64, 65, 333, 700):

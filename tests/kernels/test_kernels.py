@@ -9,10 +9,12 @@ from kernels.add_norm import reference as add_norm
 from kernels.bias_gelu.reference import bias_gelu
 from kernels.cache_write import reference as cache_write
 from kernels.decode_attention.reference import decode_attention
+from kernels.flash_attention.reference import flash_attention
 from kernels.matmul.reference import matmul
 from kernels.matvec.reference import ACTIVATIONS, matvec
 from kernels.prompt_attention.reference import prompt_attention
 from kernels.swiglu.reference import swiglu
+from tests.support.compiling import need_wgmma
 from tests.support.engines import need_gpu
 from trtmc import kernels
 from trtmc._base.dtypes import parse_dtype
@@ -144,10 +146,41 @@ def test_prompt_attention(random, rng, dtype, heads, group, capacity, size, leng
         check(kernels.load("prompt_attention"), own, prompt_attention(**own), dtype)
 
 
+@pytest.mark.parametrize(
+    ("batch", "queries", "keys", "heads", "group", "size"),
+    [
+        (1, 1, 1, 1, 1, 8),
+        (3, 197, 197, 3, 1, 64),
+        (2, 70, 901, 2, 3, 32),
+        (2, 333, 130, 1, 2, 72),
+        (2, 515, 515, 2, 2, 128),
+        (2, 140, 301, 2, 1, 256),
+        (1, 129, 129, 1, 1, 160),
+        (9, 260, 260, 4, 3, 16),  # more tiles than multiprocessors
+    ],
+)
+def test_flash_attention(random, rng, dtype, batch, queries, keys, heads, group, size):
+    need_wgmma()
+    named = {"q": random(batch, queries, heads * group, size, by=2)}
+    named |= {name: random(batch, keys, heads, size) for name in "kv"}
+    mask = random(batch, keys)
+    mask[rng.random(mask.shape) < 0.3] = mask[1:2] = mask[:, : keys // 2] = -np.inf
+    cases = [{}, {"causal": True}, {"window": 100, "scale": -0.05}, {"mask": mask}]
+    cases += [{"window": 1}, {"window": 150, "causal": True, "mask": mask, "scale": 0.05}]
+    for own in (named | each for each in cases):
+        check(kernels.load("flash_attention"), own, flash_attention(**own), dtype)
+    for shape in ((batch, 1, queries), (1, heads * group, queries), (batch, heads * group, 1)):
+        bias = random(*shape, keys, by=2)
+        expected = flash_attention(**named, mask=bias)
+        check(kernels.load("flash_attention", "biased"), named | {"bias": bias}, expected, dtype)
+
+
 PRODUCTS = [("matvec", *each) for each in [(1, 1, 8), (1, 577, 576), (8, 100, 3080), (19, 33, 200)]]
 PRODUCTS += [("matmul", *each) for each in [(1, 4, 8), (33, 132, 3080), (261, 68, 200)]]
 # On Hopper, K is in 2, 1 and 8 slices.
 PRODUCTS += [("matmul", *each) for each in [(23, 140, 1160), (150, 900, 520), (70, 36, 4104)]]
+# Its blocks are persistent: alone, and in pairs.
+PRODUCTS += [("matmul", *each) for each in [(100, 264, 72), (300, 40, 584)]]
 
 
 @pytest.mark.parametrize(("name", "rows", "n", "k"), PRODUCTS)
@@ -161,6 +194,7 @@ def test_products(random, dtype, name, rows, n, k):
     layer = rms | {"norm_bias": random(k)}
     cases = [{}, {"bias": random(n), "residual": random(rows, n)}]
     cases += [layer | {"bias": random(n), "activation": each} for each in ACTIVATIONS]
+    cases += [cases[1] | {"activation": "relu"}, {"bias": random(n), "up_weight": weight()}]
     cases += [norm | {"up_weight": weight(), "activation": "silu"} for norm in ({}, rms)]
     for case in cases:
         check(kernels.load(name), base | case, reference(**base | case), dtype)
@@ -170,7 +204,19 @@ def test_products(random, dtype, name, rows, n, k):
     wide = {"x": base["x"].astype(np.float32) * 1e5}  # beyond fp16
     for case in (base | wide | each for each in (cases[2], cases[-1])):
         check(kernels.load(name, "run_wide"), case | {"Y": dtype}, reference(**case), dtype)
-    parts = {"q": (weight(), random(n)), "k": (weight(12), None), "v": (weight(24), random(24))}
+    stream = {"residual": random(rows, n).astype(np.float32), "bias": random(n)}
+    for y in (dtype, "fp32"):
+        check(
+            kernels.load(name, "run_wide"),
+            base | stream | {"Y": y},
+            reference(**base | stream),
+            dtype,
+        )
+    parts = {
+        "q": (weight(), random(n)),
+        "k": (weight(12 if n % 8 else 8), None),
+        "v": (weight(24), random(24)),
+    }
     named = {
         f"{p}_{kind}": v
         for p, own in parts.items()
@@ -179,6 +225,19 @@ def test_products(random, dtype, name, rows, n, k):
     for function, x in (("qkv", base["x"]), ("qkv_wide", wide["x"])):
         expected = [reference(x, *own, **rms) for own in parts.values()]
         check(kernels.load(name, function), {"x": x} | named | rms, expected, dtype)
+
+
+@pytest.mark.parametrize("extra", ["bias", "up_weight", "residual"])
+def test_matmul_with_several_tiles_for_each_multiprocessor(random, dtype, extra):
+    rows, n, k = 2100, 2120, 456
+    shapes = {"bias": (n,), "up_weight": (n, k), "residual": (rows, n)}
+    named = {
+        "x": random(rows, k, by=k**-0.5),
+        "weight": random(n, k),
+        extra: random(*shapes[extra]),
+    }
+    named["activation"] = "none" if extra == "residual" else "relu"
+    check(kernels.load("matmul"), named, matmul(**named), dtype)
 
 
 @pytest.mark.parametrize("name", ["matvec", "matmul"])

@@ -1,0 +1,70 @@
+// Hopper's GEMM for a warpgroup. In shared memory, an operand has rows of kRowBytes under TMA's
+// swizzle of that width. Of the accumulators, register 4i + 2h + j is in row lane / 4 + 8h of the
+// warp's 16, and in column 8i + 2 * (lane % 4) + j.
+#pragma once
+
+#include <cuda_bf16.h>
+#include <cuda_fp16.h>
+
+#include <cute/arch/mma_sm90.hpp>
+#include <cute/arch/util.hpp>
+#include <type_traits>
+#include <utility>
+
+namespace gmma = cute::SM90::GMMA;
+
+constexpr int kRowBytes = 128;
+
+// It counts in 16 bytes. Rows go in groups of 8, and only a transposed operand spans panels.
+__device__ inline uint64_t describe(const char* sTile, int panel_bytes = 0) {
+  return uint64_t{1} << 62 | uint64_t{8 * kRowBytes / 16} << 32 | uint64_t(panel_bytes / 16) << 16 |
+         (cute::cast_smem_ptr_to_uint(sTile) & 0x3FFFF) / 16;
+}
+
+// Keeps the compiler from moving a use of these registers across a wgmma's start or its end.
+template <class Register, int kCount>
+__device__ void hold(Register (&registers)[kCount]) {
+#pragma unroll
+  for (int i = 0; i < kCount; ++i) cute::warpgroup_fence_operand(registers[i]);
+}
+
+template <class T>
+using CuteType = std::conditional_t<std::is_same_v<T, __half>, cute::half_t, cute::bfloat16_t>;
+template <int kN>
+using WgmmaShape = cute::Shape<cute::_64, cute::Int<kN>, cute::_16>;
+// Both operands are in shared memory, with K along their rows.
+template <class T, int kN>
+using SharedWgmma =
+    decltype(gmma::ss_op_selector<CuteType<T>, CuteType<T>, float, WgmmaShape<kN>>());
+
+template <class Op, size_t... kIndices, class... Operands>
+__device__ void wgmma_on(std::index_sequence<kIndices...>, float* rSums, bool adds,
+                         Operands... operands) {
+  Op::fma(operands..., rSums[kIndices]..., adds ? gmma::ScaleOut::One : gmma::ScaleOut::Zero);
+}
+
+template <class Op, int kCount, class... Operands>
+__device__ void wgmma(float (&rSums)[kCount], bool adds, Operands... operands) {
+  wgmma_on<Op>(std::make_index_sequence<kCount>(), rSums, adds, operands...);
+}
+
+template <class T>
+__device__ uint32_t packed(float low, float high) {
+  if constexpr (std::is_same_v<T, __half>) {
+    const __half2 pair = __floats2half2_rn(low, high);
+    return reinterpret_cast<const uint32_t&>(pair);
+  } else {
+    const __nv_bfloat162 pair = __floats2bfloat162_rn(low, high);
+    return reinterpret_cast<const uint32_t&>(pair);
+  }
+}
+
+// Warpgroups take the tensor cores in turn, so that one multiplies while the others do the rest.
+// The last one passes the turn once at the start.
+__device__ inline void await_turn(int group) {
+  asm volatile("bar.sync %0, 256;" ::"r"(1 + group) : "memory");
+}
+
+__device__ inline void pass_turn(int next_group) {
+  asm volatile("bar.arrive %0, 256;" ::"r"(1 + next_group) : "memory");
+}
