@@ -57,4 +57,8 @@ TRTMC_API int trtmc_draft_revise(const char* kernel_name, int64_t draft, const c
   return !quietly(kernel_name, [&] { trtmc::revise_draft(draft, shape_spec); });
 }
 
+TRTMC_API void trtmc_set_network_check(trtmc::NetworkCheck check) {
+  trtmc::set_network_check(check);
+}
+
 }  // extern "C"

@@ -5,10 +5,10 @@ load("@rules_python//python:defs.bzl", "py_test")
 def pytest_test(name, srcs, deps = [], uses_gpu = False, tags = [], **kwargs):
     py_test(
         name = name,
-        srcs = srcs + ["support/run_pytest.py"],
-        main = "support/run_pytest.py",
+        srcs = srcs + ["//tests:support/run_pytest.py"],
+        main = "//tests:support/run_pytest.py",
         args = ["$(rootpath {})".format(src) for src in srcs],
-        deps = deps + [":support", "@trtmc_absl//:packages", "@trtmc_pytest//:packages"] +
+        deps = deps + ["//tests:support", "@trtmc_absl//:packages", "@trtmc_pytest//:packages"] +
                (["//trtmc:tensorrt"] if uses_gpu else []),
         # A result that depends on the machine's GPU is never cached.
         tags = tags + (["external", "no-cache"] if uses_gpu else []),

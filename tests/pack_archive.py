@@ -18,6 +18,7 @@ GROUPS += (
     "triton_client",
     "onnxruntime",
     "onnxscript",
+    "polygraphy",
 )
 
 
@@ -25,6 +26,8 @@ def main(output, lock, *pairs):
     pins = json.loads(Path(lock).read_text())
     wanted = {f"{each['name']}=={each['version']}\n" for group in GROUPS for each in pins[group]}
     files = {"requirements.txt": "".join(sorted(wanted)).encode()}
+    extra = (f"{each['name']}=={each['version']}\n" for each in pins["nvrtc_12"])
+    files["requirements-cuda12.txt"] = "".join(extra).encode()
     files |= {name: Path(path).read_bytes() for path, name in (pair.split("=") for pair in pairs)}
     with tarfile.open(output, "w") as archive:
         for name, data in sorted(files.items()):

@@ -5,7 +5,9 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from trtmc._build.builder import build
+    from trtmc._build.own_builder import finalize
     from trtmc._build.request import BuildRequest, Profile
+    from trtmc._build.rewriter import rewrite
     from trtmc._bundle.folders import export
     from trtmc._check.checker import check
     from trtmc._tensorrt.engine_builder import EngineBuilder
@@ -22,7 +24,9 @@ __all__ = [
     "build",
     "check",
     "export",
+    "finalize",
     "load_kernel",
+    "rewrite",
 ]
 
 # Imported on first use, so that `import trtmc` and `trtmc --help` stay instant.
@@ -35,7 +39,9 @@ _HOMES = {
     "build": "_build.builder",
     "check": "_check.checker",
     "export": "_bundle.folders",
+    "finalize": "_build.own_builder",
     "load_kernel": "byok.kernel",
+    "rewrite": "_build.rewriter",
 }
 _MODULES = (
     *("autotune", "byok", "compile", "errors", "families", "graph", "kernels", "runtime"),

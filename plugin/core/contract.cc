@@ -50,7 +50,7 @@ int read_same_as_input(const Json& json, int num_inputs) {
 }
 
 Output read_output(const Json& json, int num_inputs) {
-  json.allow_keys({"dims", "dtype", "updates", "zeroed", "count", "at_most"});
+  json.allow_keys({"dims", "dtype", "updates", "aliased", "zeroed", "count", "at_most"});
   Output output;
   output.dtype = read_type(json["dtype"]);
   if (json["dims"].is_string()) {
@@ -62,6 +62,8 @@ Output read_output(const Json& json, int num_inputs) {
     output.updates = updates->integer(0, num_inputs - 1);
     if (output.shaped_as != output.updates) updates->reject("needs the dims of that same input");
   }
+  const auto aliased = json.find("aliased");
+  output.is_aliased = output.updates && (!aliased || aliased->boolean());
   if (const auto zeroed = json.find("zeroed")) {
     output.is_zeroed = zeroed->boolean();
     if (output.updates) zeroed->reject("cannot be said of an output that updates an input");

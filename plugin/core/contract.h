@@ -29,6 +29,7 @@ struct Output {
   std::optional<int> shaped_as;  // the input whose shape it has; otherwise `dims`
   std::vector<ShapeExpr> dims;
   std::optional<int> updates;  // the input whose bytes it starts with
+  bool is_aliased = false;     // whether TensorRT is asked to give the two one buffer
   bool is_zeroed = false;
   // The output that holds the true size of its first axis, whose bound is in `dims`.
   std::optional<int> count;

@@ -15,4 +15,10 @@ std::shared_ptr<Layer> layer_or_draft(std::string kernel_name, std::string spec,
 
 void revise_draft(int64_t number, const std::string& shape_spec);
 
+// A network from a user's own builder may come to be built with nobody having finished it. So its
+// drafts ask, once each, whether it is right as it stands. The answer is null, or why it is not.
+using NetworkCheck = const char* (*)(int64_t draft);
+void set_network_check(NetworkCheck check);
+void check_network_of(const Layer& layer);
+
 }  // namespace trtmc

@@ -16,9 +16,18 @@
 #include <tuple>
 
 #include "plugin/core/error.h"
+#include "plugin/core/memory_file.h"
 
 namespace trtmc {
 namespace {
+
+#ifdef __aarch64__
+constexpr int kMachine = EM_AARCH64;
+constexpr char kMachineName[] = "aarch64";
+#else
+constexpr int kMachine = EM_X86_64;
+constexpr char kMachineName[] = "x86-64";
+#endif
 
 using FileVersion = std::tuple<dev_t, ino_t, off_t>;
 
@@ -37,7 +46,8 @@ void check_complete(const std::string& path, uint64_t size) {
       std::memcmp(header.e_ident, ELFMAG, SELFMAG) != 0 || header.e_type != ET_DYN) {
     fail(path, " is not a shared library; name the .so file that holds the kernel");
   }
-  if (header.e_machine != EM_X86_64) fail(path, " is not for x86-64; build it for this machine");
+  if (header.e_machine != kMachine)
+    fail(path, " is not for ", kMachineName, "; build it for this machine");
   bool complete = std::fseek(file.get(), header.e_phoff, SEEK_SET) == 0;
   for (int i = 0; complete && i < header.e_phnum; ++i) {
     Elf64_Phdr segment;
@@ -47,12 +57,37 @@ void check_complete(const std::string& path, uint64_t size) {
   if (!complete) fail(path, " is cut short; copy or build it again");
 }
 
-// Some libraries leave tvm-ffi's symbols to be found in the process.
-void make_tvm_ffi_global() {
-  Dl_info info;
-  if (dladdr(reinterpret_cast<void*>(&TVMFFIGetVersion), &info) != 0) {
+// A kernel's stream lives in the plugin's libtvm_ffi.so, so the kernel must use that one. Python's
+// tvm_ffi opens its own, for all to see, which aborts if an earlier one is visible too.
+void* open_with_own_tvm_ffi(const std::string& path) {
+  void* const own = reinterpret_cast<void*>(&TVMFFIGetVersion);
+  void* const visible = dlsym(dlopen(nullptr, RTLD_NOW), "TVMFFIGetVersion");
+  const bool is_hidden_by_other = visible != nullptr && visible != own;
+  // Bound now, a missing symbol is an error here instead of the end of the process at a launch.
+  const int flags = RTLD_NOW | RTLD_LOCAL | (is_hidden_by_other ? RTLD_DEEPBIND : 0);
+  void* handle = dlopen(path.c_str(), flags);
+  std::string cause = handle ? "" : dlerror();
+  // Some libraries leave tvm-ffi's symbols to be found in the process.
+  if (Dl_info info; cause.find("TVMFFI") != cause.npos && dladdr(own, &info) != 0) {
     dlopen(info.dli_fname, RTLD_NOW | RTLD_NOLOAD | RTLD_GLOBAL);
+    handle = dlopen(path.c_str(), flags);
+    cause = handle ? "" : dlerror();
   }
+  if (handle == nullptr) fail("cannot load ", path, ": ", cause);
+  if (is_hidden_by_other && dlsym(handle, "TVMFFIGetVersion") != own) {
+    fail("the process has two copies of libtvm_ffi.so, and ", path,
+         " would use the wrong one; import tvm_ffi before the plugin is opened");
+  }
+  return handle;
+}
+
+std::string resolved(const std::string& library) {
+  if (library.rfind(TRTMC_MEMORY_FILES, 0) == 0) return library;
+  char path[PATH_MAX];
+  if (realpath(library.c_str(), path) == nullptr) {
+    fail("cannot open the kernel library '", library, "': ", std::strerror(errno));
+  }
+  return path;
 }
 
 void* open_library(const std::string& path) {
@@ -72,10 +107,7 @@ void* open_library(const std::string& path) {
   }
 
   check_complete(path, status.st_size);
-  make_tvm_ffi_global();
-  // Bound now, a missing symbol is an error here instead of the end of the process at a launch.
-  void* handle = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
-  if (handle == nullptr) fail("cannot load ", path, ": ", dlerror());
+  void* handle = open_with_own_tvm_ffi(path);
   try {
     // tvm-ffi's loader fills in the context that compiler-made libraries expect.
     const auto load = tvm::ffi::Function::GetGlobalRequired("ffi.Module.load_from_file.so");
@@ -89,10 +121,7 @@ void* open_library(const std::string& path) {
 }  // namespace
 
 KernelFunction load_function(const std::string& library, const std::string& function) {
-  char path[PATH_MAX];
-  if (realpath(library.c_str(), path) == nullptr) {
-    fail("cannot open the kernel library '", library, "': ", std::strerror(errno));
-  }
+  const std::string path = resolved(library);
   const std::string symbol = "__tvm_ffi_" + function;
   void* handle = open_library(path);
   void* entry = dlsym(handle, symbol.c_str());

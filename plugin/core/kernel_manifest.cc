@@ -44,8 +44,8 @@ std::vector<fs::path> folders_in(const fs::path& folder) {
 }
 
 // A folder that has no manifest is a model repository, with one in each MODEL/VERSION.
-std::vector<fs::path> named_manifests(const std::string& list) {
-  std::vector<fs::path> found;
+std::vector<std::string> named_manifests(const std::string& list) {
+  std::vector<std::string> found;
   std::istringstream entries(list);
   std::error_code ignored;
   for (std::string entry; std::getline(entries, entry, ':');) {
@@ -96,13 +96,13 @@ KernelManifest KernelManifest::read(const std::string& given) {
   return manifest;
 }
 
-std::optional<KernelFunction> function_from_environment(const std::string& kernel_name,
-                                                        const std::string& engine_id) {
-  const char* list = secure_getenv(kVariable);
-  if (list == nullptr) return std::nullopt;
+std::optional<KernelFunction> function_from_manifests(const std::vector<std::string>& paths,
+                                                      const char* source,
+                                                      const std::string& kernel_name,
+                                                      const std::string& engine_id) {
   std::vector<ListedKernel> own, general;
   std::string fault;
-  for (const fs::path& path : named_manifests(list)) {
+  for (const std::string& path : paths) {
     try {
       const auto [engines, kernels] = KernelManifest::read(path);
       if (engines && std::count(engines->begin(), engines->end(), engine_id) == 0) continue;
@@ -113,16 +113,23 @@ std::optional<KernelFunction> function_from_environment(const std::string& kerne
     }
   }
   // Another model's manifest, damaged or half copied, does not stop an engine that has its own.
-  if (own.empty() && !fault.empty()) fail(kVariable, ": ", fault);
+  if (own.empty() && !fault.empty()) fail(source, ": ", fault);
   const std::vector<ListedKernel>& found = own.empty() ? general : own;
   if (found.empty()) return std::nullopt;
   for (size_t i = 1; i < found.size(); ++i) {
     if (is_same_code(found[0], found[i])) continue;
-    fail(kVariable, " gives this engine both '", found[0].function, "' of ", found[0].library,
+    fail(source, " gives this engine both '", found[0].function, "' of ", found[0].library,
          " and '", found[i].function, "' of ", found[i].library,
          "; name one, or build each version's engine anew");
   }
   return load_function(found[0].library, found[0].function);
+}
+
+std::optional<KernelFunction> function_from_environment(const std::string& kernel_name,
+                                                        const std::string& engine_id) {
+  const char* list = secure_getenv(kVariable);
+  if (list == nullptr) return std::nullopt;
+  return function_from_manifests(named_manifests(list), kVariable, kernel_name, engine_id);
 }
 
 }  // namespace trtmc

@@ -21,8 +21,14 @@ struct KernelManifest {
   static KernelManifest read(const std::string& path);
 };
 
-// Loads what the manifests in TRTMC_KERNELS give an engine. They are read at each call, so a server
-// finds a version that was added as it ran. Throws if two of them disagree.
+// Loads what some manifests give an engine. Throws, naming their `source`, if two of them disagree.
+std::optional<KernelFunction> function_from_manifests(const std::vector<std::string>& paths,
+                                                      const char* source,
+                                                      const std::string& kernel_name,
+                                                      const std::string& engine_id);
+
+// The same for those in TRTMC_KERNELS. They are read at each call, so a server finds a version that
+// was added as it ran.
 std::optional<KernelFunction> function_from_environment(const std::string& kernel_name,
                                                         const std::string& engine_id);
 

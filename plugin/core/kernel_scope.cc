@@ -3,8 +3,8 @@
 #include <map>
 #include <vector>
 
+#include "plugin/core/brought_kernels.h"
 #include "plugin/core/error.h"
-#include "plugin/core/kernel_manifest.h"
 #include "plugin/core/kernel_registry.h"
 
 namespace trtmc {
@@ -32,7 +32,14 @@ std::optional<KernelFunction> own_function(const std::string& kernel_name,
     if (const auto found = scope->find(kernel_name); found != scope->end()) return found->second;
   }
   if (*kernel_slot(kernel_name) != nullptr) return std::nullopt;
-  return function_from_environment(kernel_name, engine_id);
+  const auto named = function_from_environment(kernel_name, engine_id);
+  return named ? named : brought_function(kernel_name, engine_id);
+}
+
+std::optional<KernelFunction> function_to_build_with(const std::string& kernel_name,
+                                                     const std::string& engine_id) {
+  if (engine_id.empty() || *kernel_slot(kernel_name) != nullptr) return std::nullopt;
+  return brought_function(kernel_name, engine_id);
 }
 
 }  // namespace trtmc

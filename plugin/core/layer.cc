@@ -51,8 +51,8 @@ inline void check_type(const char* role, int index, DLDataType found, DLDataType
 }
 
 auto slots_for(const std::string& kernel_name, const Contract& contract, Phase phase) {
-  const auto own =
-      phase == Phase::kRuntime ? own_function(kernel_name, contract.engine_id) : std::nullopt;
+  const auto find = phase == Phase::kRuntime ? own_function : function_to_build_with;
+  const auto own = find(kernel_name, contract.engine_id);
   std::vector<std::shared_ptr<const KernelSlot>> slots;
   for (const Config& each : contract.configs) {
     slots.push_back(own ? std::make_shared<const KernelSlot>(own->variant(each.variant))

@@ -5,6 +5,7 @@
 
 #include <mutex>
 
+#include "plugin/copies.h"
 #include "plugin/core/error.h"
 #include "plugin/core/kernel_registry.h"
 #include "plugin/core/layer.h"
@@ -81,6 +82,7 @@ int mark_rows(void*, const TVMFFIAny* arguments, int32_t size, TVMFFIAny*) {
 }  // namespace trtmc
 
 int trtmc_check_counts() {
+  TRTMC_LEAVE_TO_FIRST_COPY(trtmc_check_counts);
   Excess& excess = trtmc::shared.excess;
   const char* name = __atomic_exchange_n(&excess.kernel_name, nullptr, __ATOMIC_ACQUIRE);
   if (name == nullptr) return 0;

@@ -7,9 +7,15 @@
 trtmc_entries:
   .set number, 0
   .rept 1024
+#ifdef __aarch64__
+  hint 34 /* bti c */
+  mov w0, number
+  b trtmc_launch
+#else
   endbr64
   mov $number, %edi
   jmp trtmc_launch
+#endif
   .balign 16
   .set number, number + 1
   .endr

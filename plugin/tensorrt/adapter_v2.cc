@@ -121,13 +121,13 @@ class Plugin final : public abi::v2::Plugin {
 
 class Creator final : public abi::v2::Creator {
  public:
-  explicit Creator(const char* own_namespace) : namespace_(own_namespace) {}
+  explicit Creator(std::string own_namespace) : namespace_(std::move(own_namespace)) {}
 
  private:
   const char* getPluginName() const noexcept override { return kPluginName; }
   const char* getPluginVersion() const noexcept override { return kPluginVersion; }
   void setPluginNamespace(const char*) noexcept override {}
-  const char* getPluginNamespace() const noexcept override { return namespace_; }
+  const char* getPluginNamespace() const noexcept override { return namespace_.c_str(); }
   const abi::PluginFieldCollection* getFieldNames() noexcept override { return field_names(); }
 
   Plugin* createPlugin(const char* name,
@@ -140,14 +140,13 @@ class Creator final : public abi::v2::Creator {
                       Phase::kRuntime);
   }
 
-  const char* namespace_;
+  const std::string namespace_;
 };
 
 }  // namespace
 
-abi::v2::Creator* const* creators_v2() {
-  static abi::v2::Creator* const creators[] = {new Creator(""), new Creator(kSpareNamespace)};
-  return creators;
+abi::v2::Creator* new_creator_v2(std::string own_namespace) {
+  return new Creator(std::move(own_namespace));
 }
 
 }  // namespace trtmc

@@ -33,7 +33,7 @@ class Build final : public abi::v3::Build {
   // TensorRT before 10.3 knows only the first version, so the second is claimed only when needed.
   abi::v3::InterfaceInfo getInterfaceInfo() const noexcept override {
     const auto& outputs = layer_.contract().outputs;
-    const auto in_place = [](const Output& output) { return output.updates.has_value(); };
+    const auto in_place = [](const Output& output) { return output.is_aliased; };
     return std::any_of(outputs.begin(), outputs.end(), in_place) ? kInfoWithAliases : kInfo;
   }
 
@@ -42,7 +42,8 @@ class Build final : public abi::v3::Build {
 
   int32_t getAliasedInput(int32_t output) noexcept override {
     if (output < 0 || output >= getNbOutputs()) return -1;
-    return layer_.contract().outputs[output].updates.value_or(-1);
+    const Output& own = layer_.contract().outputs[output];
+    return own.is_aliased ? *own.updates : -1;
   }
 
   int32_t getOutputDataTypes(abi::DataType* types, int32_t outputs, const abi::DataType* in,
@@ -162,10 +163,10 @@ class Plugin final : public abi::v3::Plugin {
 
 class Creator final : public Named<abi::v3::Creator> {
  public:
-  explicit Creator(const char* own_namespace) : namespace_(own_namespace) {}
+  explicit Creator(std::string own_namespace) : namespace_(std::move(own_namespace)) {}
 
  private:
-  const char* getPluginNamespace() const noexcept override { return namespace_; }
+  const char* getPluginNamespace() const noexcept override { return namespace_.c_str(); }
   const abi::PluginFieldCollection* getFieldNames() noexcept override { return field_names(); }
 
   Plugin* createPlugin(const char* name, const abi::PluginFieldCollection* fields,
@@ -174,14 +175,13 @@ class Creator final : public Named<abi::v3::Creator> {
     return new Plugin(layer_from_fields(own, name, fields), own);
   }
 
-  const char* namespace_;
+  const std::string namespace_;
 };
 
 }  // namespace
 
-abi::v3::Creator* const* creators_v3() {
-  static abi::v3::Creator* const creators[] = {new Creator(""), new Creator(kSpareNamespace)};
-  return creators;
+abi::v3::Creator* new_creator_v3(std::string own_namespace) {
+  return new Creator(std::move(own_namespace));
 }
 
 }  // namespace trtmc

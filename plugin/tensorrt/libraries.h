@@ -1,4 +1,4 @@
-// The TensorRT libraries that the process holds. The plugin links none, and loads none.
+// The TensorRT libraries that the process holds. The plugin links none.
 #pragma once
 
 #include <cstdint>

@@ -1,7 +1,5 @@
 #include "plugin/tensorrt/translation.h"
 
-#include "plugin/core/drafts.h"
-
 #include <cstring>
 #include <iterator>
 #include <optional>

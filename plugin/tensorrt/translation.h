@@ -7,6 +7,7 @@
 #include <memory>
 #include <vector>
 
+#include "plugin/core/drafts.h"
 #include "plugin/core/error.h"
 #include "plugin/core/layer.h"
 #include "plugin/tensorrt/abi.h"
@@ -26,10 +27,9 @@ std::shared_ptr<const Layer> make_layer(Phase phase, const char* layer_name, std
 std::shared_ptr<const Layer> layer_from_fields(Phase phase, const char* layer_name,
                                                const abi::PluginFieldCollection* fields);
 
-// Each adapter's creator, followed by a spare one that differs only in its namespace.
-inline constexpr char kSpareNamespace[] = "trtmc.spare";
-abi::v2::Creator* const* creators_v2();
-abi::v3::Creator* const* creators_v3();
+// The plugin's own creator has the empty namespace. TensorRT keeps each, so none is destroyed.
+abi::v2::Creator* new_creator_v2(std::string own_namespace);
+abi::v3::Creator* new_creator_v3(std::string own_namespace);
 
 // In the order of abi::DataType.
 inline constexpr DLDataType kTypes[] = {
@@ -55,6 +55,7 @@ void read_shape(const abi::Dims<Extent>& dims, Shape& shape) {
 
 template <class Extent>
 bool accepts(const Layer& layer, int position, const abi::PluginTensorDesc<Extent>& desc) {
+  check_network_of(layer);
   const DLDataType offered = to_dlpack(desc.type);
   return desc.format == abi::TensorFormat::kLINEAR && offered.bits != 0 &&
          same_type(offered, layer.type_at(position).value_or(offered));

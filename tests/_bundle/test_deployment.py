@@ -15,6 +15,7 @@ from tests.support.deployed import triton_reads
 from tests.support.engines import need_builder, need_gpu
 from tests.support.files import OFFSETS, RESIDUAL_ADD, ROOT, command, python
 from tests.support.onnx_models import write_model
+from tests.support.registering import WAYS
 from trtmc import graph
 from trtmc._bundle.bundle import Bundle
 from trtmc._tensorrt.adapter import load_tensorrt
@@ -91,14 +92,14 @@ def test_two_versions_run_side_by_side(bundles):
 def test_a_moved_folder_runs_with_no_python(bundles, tmp_path):
     command("export", bundles[2], tmp_path / "folder")
     folder = (tmp_path / "folder").rename(tmp_path / "moved elsewhere")
-    mapped = run_plain_host(folder, [folder / "model.plan"], folder / "kernels.json").stdout
+    mapped = run_plain_host(folder, [folder / "model.plan"], "").stdout
     assert "libpython" not in mapped and f"{folder}/lib/libtvm_ffi.so" in mapped
     from_python = Engine.load(folder, trust_kernels=True).run({"x": X})["y"]
     np.testing.assert_array_equal(output_of(folder / "model.plan"), from_python)
     np.testing.assert_allclose(from_python, expected(2), rtol=1e-6)
 
     other = trtmc.export(bundles[1], tmp_path / "other")
-    refused = run_plain_host(folder, [folder / "model.plan"], other, status=1).stderr
+    refused = run_plain_host(other, [folder / "model.plan"], other, status=1).stderr
     assert "[logger] kernel 'offset': it is not loaded" in refused
 
     np.savez(tmp_path / "in.npz", x=X)
@@ -158,6 +159,6 @@ def test_a_kernel_that_is_not_loaded_cannot_be_embedded(tmp_path):
         )
 
 
-@pytest.mark.parametrize("steps", ["open", "open load", "load", "load open"])
+@pytest.mark.parametrize("steps", WAYS)
 def test_each_way_into_the_registry(steps):
     python("-m", "tests.support.registering", load_tensorrt().module.__name__, *steps.split())

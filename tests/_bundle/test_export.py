@@ -153,7 +153,7 @@ def test_tritons_schema_reads_the_config(tmp_path):
         "sizes": ("TYPE_INT64", [2]),
         "mask": ("TYPE_BOOL", [-1]),
     }
-    assert config.input[1].HasField("reshape") and config.input[2].is_shape_tensor
+    assert not config.input[1].HasField("reshape") and config.input[2].is_shape_tensor
     assert [each.name for each in config.output] == ["mask"]
 
 

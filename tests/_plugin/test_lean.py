@@ -5,7 +5,9 @@ import json
 import pytest
 import tensorrt_lean as trt
 
-from tests.support.files import IDENTITY, python
+from tests.support.files import IDENTITY, PLUGIN, python
+from tests.support.registering import WAYS
+from trtmc._base.packaged import find_installed, tvm_ffi_folder
 from trtmc._tensorrt.adapter import TensorRT
 from trtmc.byok import load_byok_kernel
 
@@ -37,6 +39,16 @@ def test_a_bad_contract_is_reported_and_gives_no_null(capfd):
     assert "kernel 'identity': shape_spec" in capfd.readouterr().err
 
 
-@pytest.mark.parametrize("steps", ["open", "open load", "load", "load open"])
+@pytest.mark.parametrize("steps", WAYS)
 def test_each_way_into_the_registry(steps):
     python("-m", "tests.support.registering", "tensorrt_lean", *steps.split())
+
+
+def test_a_host_that_is_no_python_opens_the_plugin_first():
+    """A library that is preloaded starts before Python does."""
+    folders = find_installed("tensorrt_lean_libs"), tvm_ffi_folder() / "lib"
+    env = {"LD_PRELOAD": str(PLUGIN), "LD_LIBRARY_PATH": ":".join(map(str, folders))}
+    program = (
+        "import tensorrt_lean as t; print([c.name for c in t.get_plugin_registry().all_creators])"
+    )
+    assert "TvmFfiKernel" in python("-c", program, env=env).stdout

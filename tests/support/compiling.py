@@ -19,6 +19,12 @@ AXPY_FLAGS = [each for name, value in AXPY_LAUNCH.items() for each in (f"--{name
 _numbers = itertools.count()
 
 
+def need_wgmma():
+    need_gpu()
+    if own_architecture() != 90:
+        pytest.skip("This needs a Hopper GPU, since no other has wgmma")
+
+
 def own_architecture():
     return 90 if why_no_gpu() else int(device.describe_gpu().capability.replace(".", ""))
 

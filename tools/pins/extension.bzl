@@ -6,6 +6,10 @@ load(":repository.bzl", "pinned_group")
 _TOOLCHAINS = {
     "buildifier": Label("//tools/toolchains:buildifier.BUILD"),
     "cuda": Label("//tools/toolchains:cuda.BUILD"),
+    "cuda_12": Label("//tools/toolchains:cuda_12.BUILD"),
+    "gcc_aarch64": Label("//tools/toolchains:gcc.BUILD"),
+    "libraries_aarch64": Label("//tools/toolchains:libraries_aarch64.BUILD"),
+    "qemu": Label("//tools/toolchains:qemu.BUILD"),
     "cutedsl": Label("//tools/toolchains:cutedsl.BUILD"),
     "cutlass": Label("//tools/toolchains:cutlass.BUILD"),
     "doctest": Label("//tools/toolchains:doctest.BUILD"),

@@ -1,7 +1,7 @@
 """A repository of pinned packages, unpacked under its folder `root`."""
 
 _HOUR = 3600
-_GCC_TARGET = "x86_64-conda-linux-gnu"
+_GCC_TARGETS = {"gcc": "x86_64-conda-linux-gnu", "gcc_aarch64": "aarch64-conda-linux-gnu"}
 
 def run_host_python(ctx, script, *arguments):
     """Runs one of the fetching scripts on the host's python3.
@@ -39,17 +39,21 @@ def _without_rpath(specs):
     return before + rest.partition("}")[2]
 
 def _without_folders(script):
-    return script.replace("/usr/lib64/", "").replace("/lib64/", "")
+    return script.replace("/usr/lib64/", "").replace("/lib64/", "").replace("/lib/ld-", "ld-")
 
-def _make_gcc_relocatable(ctx):
+def _for_any_host(profile):
+    """conda's nvcc looks in a folder for each processor, but the headers are the same for all."""
+    return profile.replace("$(_TARGET_DIR_)", "targets/x86_64-linux").replace("$(TOP)/nvvm", "$(_HERE_)/../nvvm")
+
+def _make_gcc_relocatable(ctx, target):
     """Removes the absolute paths that would reach an output, or point out of the sandbox."""
-    (version,) = ctx.path("root/lib/gcc/" + _GCC_TARGET).readdir(watch = "no")
+    (version,) = ctx.path("root/lib/gcc/" + target).readdir(watch = "no")
     _rewrite(ctx, version.get_child("specs"), _without_rpath)
-    for name in ["libc.so", "libm.so"]:
-        _rewrite(ctx, "root/{}/sysroot/usr/lib64/{}".format(_GCC_TARGET, name), _without_folders)
+    for name in ["libc.so"] + (["libm.so"] if target.startswith("x86_64") else []):
+        _rewrite(ctx, "root/{}/sysroot/usr/lib64/{}".format(target, name), _without_folders)
 
     # The assembler and the linker are links. Copied to a remote worker, they look beside the copy.
-    for folder in [_GCC_TARGET, "libexec/gcc/" + _GCC_TARGET]:
+    for folder in [target, "libexec/gcc/" + target]:
         ctx.symlink("root/lib/libzstd.so.1", "root/{}/lib/libzstd.so.1".format(folder))
 
 def _add_tensorrt_front(ctx):
@@ -63,8 +67,10 @@ def _add_tensorrt_front(ctx):
 def _pinned_group_impl(ctx):
     ctx.report_progress("Downloading the pinned " + ctx.attr.group)
     run_host_python(ctx, Label(":download.py"), "root", ctx.attr.pins)
-    if ctx.attr.group == "gcc":
-        _make_gcc_relocatable(ctx)
+    if ctx.attr.group in _GCC_TARGETS:
+        _make_gcc_relocatable(ctx, _GCC_TARGETS[ctx.attr.group])
+    if ctx.attr.group == "cuda_12":
+        _rewrite(ctx, "root/bin/nvcc.profile", _for_any_host)
     if ctx.attr.group.startswith("tensorrt"):
         _add_tensorrt_front(ctx)
     ctx.template("BUILD.bazel", ctx.attr.build_file, executable = False)

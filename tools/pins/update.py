@@ -4,7 +4,8 @@
 
 A group is a set of `conda` packages or of `wheels`. `alone` leaves out their dependencies, and `on`
 names groups whose packages are taken as already there. pip reads a dependency's markers for the
-Python that runs it, so this runs on the pinned one.
+Python that runs it, so this runs on the pinned one. `machine` and `python` ask for the wheels of
+another processor or Python.
 """
 
 from __future__ import annotations
@@ -50,10 +51,10 @@ def _resolve_conda(specs: list[str]) -> list[download.Pin]:
     ]
 
 
-def _resolve_wheels(requirements: list[str], alone: bool) -> list[download.Pin]:
+def _resolve_wheels(requirements: list[str], alone: bool, flags: list[str]) -> list[download.Pin]:
     command = [*download.pip_command(), "install", "--quiet", "--dry-run", "--ignore-installed"]
     command += ["--only-binary=:all:", "--report=-", *(["--no-deps"] if alone else [])]
-    report = json.loads(subprocess.check_output([*command, *requirements]))
+    report = json.loads(subprocess.check_output([*command, *flags, *requirements]))
     return [
         {
             "name": re.sub(r"[-_.]+", "-", item["metadata"]["name"]).lower(),
@@ -65,6 +66,15 @@ def _resolve_wheels(requirements: list[str], alone: bool) -> list[download.Pin]:
     ]
 
 
+def _target_flags(request: dict[str, Any]) -> list[str]:
+    """Returns pip's flags for wheels that are not for the Python that runs it."""
+    flags = [f"--python-version={request['python']}"] if "python" in request else []
+    if machine := request.get("machine"):
+        flags += [f"--platform=manylinux_2_{minor}_{machine}" for minor in range(28, 16, -1)]
+        flags.append(f"--platform=manylinux2014_{machine}")
+    return [*flags, "--target=unused"] if flags else []
+
+
 def _resolve(request: dict[str, Any], lock: dict[str, list[download.Pin]]) -> list[download.Pin]:
     alone = request.get("alone", False)
     if "conda" in request:
@@ -74,7 +84,7 @@ def _resolve(request: dict[str, Any], lock: dict[str, list[download.Pin]]) -> li
         ]
     present = {pin["name"]: pin["version"] for name in request.get("on", []) for pin in lock[name]}
     held = [f"{name}=={version}" for name, version in present.items()]
-    pins = _resolve_wheels(request["wheels"] + held, alone)
+    pins = _resolve_wheels(request["wheels"] + held, alone, _target_flags(request))
     return [pin for pin in pins if pin["name"] not in present]
 
 

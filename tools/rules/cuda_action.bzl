@@ -5,18 +5,31 @@ load(":driver.bzl", "DRIVER_ATTRS", "run_driver")
 
 visibility("private")
 
-NVCC = [Label("@trtmc_cuda//:files"), Label("@trtmc_gcc//:files")]
-NVRTC = [Label("@trtmc_cuda//:files"), Label("@trtmc_nvrtc//:files"), Label("@trtmc_runtime//:files")]
-
 CUDA_ATTRS = ARCHITECTURE_ATTRS | DRIVER_ATTRS | {
     "copts": attr.string_list(doc = "Further options for the CUDA compiler."),
+    "cuda_version": attr.string(
+        doc = "12 or 13. Without it, `--cuda_version` decides, as it does for all host code.",
+        values = ["", "12", "13"],
+    ),
     "defines": attr.string_list(doc = "Macros, as `NAME` or `NAME=VALUE`."),
     "deps": attr.label_list(doc = "Libraries whose headers it includes.", providers = [CcInfo]),
     "fast_math": attr.bool(doc = "Trades the accuracy of math functions for speed."),
     "hdrs": attr.label_list(doc = "Headers of its own.", allow_files = True),
 }
 
-_HOST_COMPILER = Label("@trtmc_gcc").workspace_root + "/root/bin/x86_64-conda-linux-gnu-g++"
+# The `files` of the pinned groups that have a host compiler, or a whole toolkit.
+_COMPILERS = {
+    "trtmc_gcc": "/root/bin/x86_64-conda-linux-gnu-g++",
+    "trtmc_gcc_aarch64": "/root/bin/aarch64-conda-linux-gnu-g++",
+}
+_TOOLKITS = {"trtmc_cuda_12": "/root"}
+
+def _path_among(packages, paths):
+    for root in [each.label.workspace_root for each in packages]:
+        for name, path in paths.items():
+            if root.endswith(name):
+                return root + path
+    return None
 
 def run_cuda(ctx, command, request, output, mnemonic, packages, modules = []):
     """As run_driver, for `src` or `srcs`, and CUDA_ATTRS.
@@ -43,10 +56,11 @@ def run_cuda(ctx, command, request, output, mnemonic, packages, modules = []):
         "architectures": architectures_of(ctx),
         "defines": headers.defines.to_list() + ctx.attr.defines,
         "fast_math": ctx.attr.fast_math,
-        "host_compiler": _HOST_COMPILER,
+        "host_compiler": _path_among(packages, _COMPILERS),
         "includes": folders.to_list(),
         "options": ctx.attr.copts,
         "output": output.path,
+        "toolkit": _path_among(packages, _TOOLKITS),
     }
     sources = ctx.files.srcs if hasattr(ctx.files, "srcs") else [ctx.file.src]
     request["sources"] = [each.path for each in sources]

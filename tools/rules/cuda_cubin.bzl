@@ -1,6 +1,7 @@
 """Compiles CUDA C++ to device code."""
 
-load(":cuda_action.bzl", "CUDA_ATTRS", "NVCC", "run_cuda")
+load(":cuda_action.bzl", "CUDA_ATTRS", "run_cuda")
+load(":toolkits.bzl", "nvcc_packages")
 
 visibility("//tools/...")
 
@@ -14,6 +15,6 @@ cuda_cubin = rule(
     doc = "Makes `NAME.fatbin`: a cubin for each architecture, and PTX for newer ones.",
     attrs = CUDA_ATTRS | {
         "src": attr.label(doc = "The source.", allow_single_file = [".cu"], mandatory = True),
-        "_packages": attr.label_list(default = NVCC),
+        "_packages": attr.label_list(default = nvcc_packages),
     },
 )

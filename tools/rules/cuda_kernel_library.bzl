@@ -1,7 +1,8 @@
 """Makes a library from a plain `__global__` kernel."""
 
-load(":cuda_action.bzl", "CUDA_ATTRS", "NVCC", "NVRTC", "run_cuda")
+load(":cuda_action.bzl", "CUDA_ATTRS", "run_cuda")
 load(":driver.bzl", "LAUNCHER_ATTRS", "search_items")
+load(":toolkits.bzl", "nvcc_packages", "nvrtc_packages")
 
 visibility("//tools/...")
 
@@ -45,7 +46,7 @@ def cuda_kernel_library(name, src, signature, grid, block, cluster = None, share
         name = name,
         src = src,
         out = name + ".so",
-        packages = NVCC if compiler == "nvcc" else NVRTC,
+        packages = (nvcc_packages if compiler == "nvcc" else nvrtc_packages)(kwargs.get("cuda_version", "")),
         launch = json.encode({
             "block": block,
             "cluster": cluster,

@@ -1,7 +1,7 @@
 """Compiles CUDA C++ that has its own host code."""
 
 load("@rules_cc//cc:defs.bzl", "cc_library")
-load(":cuda_action.bzl", "CUDA_ATTRS", "NVCC", "run_cuda")
+load(":cuda_action.bzl", "CUDA_ATTRS", "run_cuda")
 
 visibility("//tools/...")
 
@@ -15,7 +15,7 @@ _cuda_object = rule(
     attrs = CUDA_ATTRS | {
         "src": attr.label(allow_single_file = [".cu"], mandatory = True),
         "_packages": attr.label_list(
-            default = NVCC + ["@trtmc_runtime//:files", "@trtmc_tvm_ffi//:files"],
+            default = ["//tools/toolchains:nvcc", "//tools/toolchains:target_gcc", "@trtmc_runtime//:files", "@trtmc_tvm_ffi//:files"],
         ),
     },
 )

@@ -50,6 +50,14 @@ def cutedsl_library(name, src, modules = [], signatures = {}, architectures = []
       search: a dict with the keywords of `trtmc.autotune.search`, in place of a decorator.
       **kwargs: attributes that every rule has, such as `visibility`.
     """
+    kwargs["target_compatible_with"] = kwargs.get("target_compatible_with", []) + select({
+        Label("//tools/toolchains:uses_cuda_12"): [Label("//tools/toolchains:cute_dsl_needs_cuda_13")],
+        "//conditions:default": [],
+    }) + select({
+        # CuTe DSL makes TVM-FFI code only for the processor that it runs on.
+        Label("@platforms//cpu:aarch64"): [Label("//tools/toolchains:cute_dsl_cannot_cross_compile")],
+        "//conditions:default": [],
+    })
     private = kwargs | {"visibility": ["//visibility:private"]}
     _cutedsl_objects(
         name = name + "_objects",

@@ -3,6 +3,7 @@
 visibility("private")
 
 DRIVER_ATTRS = {
+    "_aarch64": attr.label(default = "@platforms//cpu:aarch64"),
     "_driver": attr.label(default = ":driver"),
     "_python": attr.label(default = "@trtmc_python//:interpreter", allow_single_file = True),
 }
@@ -10,6 +11,9 @@ DRIVER_ATTRS = {
 LAUNCHER_ATTRS = {
     "_launcher": attr.label(default = "//trtmc:launcher", allow_single_file = True),
 }
+
+def is_for_aarch64(ctx):
+    return ctx.target_platform_has_constraint(ctx.attr._aarch64[platform_common.ConstraintValueInfo])
 
 def search_items(search):
     """The keywords of trtmc.autotune.search as pairs, since json.encode would sort a dict."""
@@ -51,6 +55,7 @@ def run_driver(ctx, command, request, inputs, outputs, mnemonic, packages = [], 
             "PWD": "/proc/self/cwd",
             "PYTHONHASHSEED": "0",
             "PYTHONPATH": ":".join(path),
+            "TRTMC_BAZEL_TARGET_MACHINE": "aarch64" if is_for_aarch64(ctx) else "x86_64",
         },
         inputs = depset(
             inputs,

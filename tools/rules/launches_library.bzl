@@ -1,7 +1,8 @@
 """Makes a library from a sequence of launches, in CUDA C++ or Triton."""
 
-load(":cuda_action.bzl", "CUDA_ATTRS", "NVCC", "NVRTC", "run_cuda")
+load(":cuda_action.bzl", "CUDA_ATTRS", "run_cuda")
 load(":driver.bzl", "LAUNCHER_ATTRS", "search_items")
+load(":toolkits.bzl", "nvcc_packages", "nvrtc_packages", "triton_packages")
 
 visibility("//tools/...")
 
@@ -40,12 +41,16 @@ def launches_library(name, srcs, signature, launches, function = "run", compiler
     if compiler not in ["nvcc", "nvrtc"]:
         fail("launches_library: the compiler is {}; use nvcc or nvrtc".format(repr(compiler)))
     in_cuda = [each for each in launches if "<<<" in each]
-    packages = (NVCC if compiler == "nvcc" else NVRTC) if in_cuda else []
+    version = kwargs.get("cuda_version", "")
+    packages = (nvcc_packages if compiler == "nvcc" else nvrtc_packages)(version) if in_cuda else []
+    if in_cuda != launches:
+        # NVRTC's packages hold the ptxas already.
+        packages = packages + triton_packages("13" if in_cuda and compiler == "nvrtc" else version)
     _launches_library(
         name = name,
         srcs = srcs,
         out = name + ".so",
-        packages = packages + ([Label("@trtmc_triton//:files")] if in_cuda != launches else []),
+        packages = packages,
         launch = json.encode({
             "compiler": compiler,
             "function": function,

@@ -2,6 +2,7 @@
 
 load(":architectures.bzl", "ARCHITECTURE_ATTRS", "architectures_of")
 load(":driver.bzl", "DRIVER_ATTRS", "LAUNCHER_ATTRS", "run_driver", "search_items")
+load(":toolkits.bzl", "triton_packages")
 
 visibility("//tools/...")
 
@@ -12,7 +13,7 @@ def _triton_library_impl(ctx):
         "source": ctx.file.src.path,
     }
     inputs = [ctx.file.src] + ctx.files.modules
-    run_driver(ctx, "triton", request, inputs, [ctx.outputs.out], "Triton", ctx.attr._packages)
+    run_driver(ctx, "triton", request, inputs, [ctx.outputs.out], "Triton", ctx.attr.packages)
     files = depset([ctx.outputs.out])
     return [DefaultInfo(files = files, runfiles = ctx.runfiles(transitive_files = files))]
 
@@ -23,7 +24,7 @@ _triton_library = rule(
         "modules": attr.label_list(allow_files = [".py"]),
         "out": attr.output(),
         "src": attr.label(allow_single_file = [".py"], mandatory = True),
-        "_packages": attr.label_list(default = ["@trtmc_triton//:files"]),
+        "packages": attr.label_list(),
     },
 )
 
@@ -51,6 +52,7 @@ def triton_library(name, src, signature, grid, constants = {}, num_warps = 4, nu
         src = src,
         out = name + ".so",
         modules = modules,
+        packages = triton_packages(),
         architectures = architectures,
         launch = json.encode({
             "constants": constants,

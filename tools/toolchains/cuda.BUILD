@@ -41,6 +41,9 @@ cc_library(
 
 cc_library(
     name = "static_runtime",
-    srcs = [_CUDA + "/lib/libcudart_static.a"],
+    srcs = select({
+        "@platforms//cpu:aarch64": ["@trtmc_libraries_aarch64//:cuda_13_runtime"],
+        "//conditions:default": [_CUDA + "/lib/libcudart_static.a"],
+    }),
     deps = [":headers"],
 )

@@ -3,7 +3,9 @@ load("@rules_cc//cc:defs.bzl", "cc_toolchain")
 
 package(default_visibility = ["//visibility:public"])
 
-_TARGET = "x86_64-conda-linux-gnu"
+_MACHINE = "aarch64" if repo_name().endswith("aarch64") else "x86_64"
+
+_TARGET = _MACHINE + "-conda-linux-gnu"
 
 _ROOT = package_relative_label(":files").workspace_root + "/root"
 
@@ -17,11 +19,13 @@ filegroup(
             "root/libexec/**",
             "root/" + _TARGET + "/bin/*",
             "root/" + _TARGET + "/lib/*.so*",
+            "root/" + _TARGET + "/sysroot/lib/ld-*",
             "root/" + _TARGET + "/sysroot/lib64/*",
             "root/" + _TARGET + "/sysroot/usr/include/**",
             "root/" + _TARGET + "/sysroot/usr/lib/*",
             "root/" + _TARGET + "/sysroot/usr/lib64/*",
         ],
+        allow_empty = True,
         exclude = ["root/lib/gcc/*/*/plugin/**"],
     ),
 )
@@ -42,14 +46,14 @@ cc_toolchain_config(
         "-fvisibility=hidden",
     ],
     compiler = "gcc",
-    cpu = "k8",
+    cpu = "k8" if _MACHINE == "x86_64" else _MACHINE,
     cxx_builtin_include_directories = [_ROOT],
     cxx_flags = [
         "-std=c++17",
         "-fvisibility-inlines-hidden",
     ],
     dbg_compile_flags = ["-g"],
-    host_system_name = _TARGET,
+    host_system_name = "x86_64-conda-linux-gnu",
     link_flags = [
         "-no-canonical-prefixes",
         # One unwinder for the process: with two, an exception that crosses libraries aborts.

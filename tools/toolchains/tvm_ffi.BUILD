@@ -3,7 +3,15 @@ load("@rules_python//python:defs.bzl", "py_library")
 
 package(default_visibility = ["//visibility:public"])
 
-_LIBRARY = "root/tvm_ffi/lib/libtvm_ffi.so"
+_LIBRARY = ":for_target"
+
+alias(
+    name = "for_target",
+    actual = select({
+        "@platforms//cpu:aarch64": "@trtmc_libraries_aarch64//:tvm_ffi",
+        "//conditions:default": "root/tvm_ffi/lib/libtvm_ffi.so",
+    }),
+)
 
 filegroup(
     name = "files",

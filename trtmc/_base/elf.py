@@ -39,3 +39,10 @@ def read_exports(path: Path, data_symbol: str | None = None) -> Exports:
             return _read(ELFFile(file), path.stat().st_size, data_symbol)
         except Exception as error:  # damaged input makes the parser raise nearly anything
             raise ValueError(f"{path} is not a whole shared library: {error}") from None
+
+
+def machine_of(path: Path) -> str:
+    """Returns the processor that a library is for, as `uname -m` names it."""
+    with path.open("rb") as file:
+        number = int.from_bytes(file.read(20)[18:], "little")
+    return {62: "x86_64", 183: "aarch64"}.get(number, f"the ELF machine {number}")

@@ -15,6 +15,7 @@ from trtmc._base.overwrites import note_input
 from trtmc.errors import BundleError
 
 MANIFEST = "manifest.json"
+PLAN = "model.plan"  # in an exported folder. Triton Inference Server looks for that name.
 CHECKSUMS = "SHA256SUMS"  # in an exported folder, as sha256sum writes it
 _LOCAL_HEADER = struct.Struct("<4s22xHH")  # its mark, and the sizes of the name and the extras
 
@@ -40,7 +41,7 @@ class ZipMembers:
     def __init__(self, path: PathLike) -> None:
         self._path, self._data = path, _mapped(path)
         if bytes(self._data[:2]) != b"PK":
-            raise BundleError(f"{path} is no bundle; make one with trtmc build")
+            raise BundleError(f"{path} is no bundle and no plan; make one with trtmc build")
         try:
             with zipfile.ZipFile(path) as archive:
                 self._entries = {entry.filename: entry for entry in archive.infolist()}
@@ -105,6 +106,24 @@ class FolderMembers:
             self.path_of(name)
 
 
+class PlanMembers:
+    """A bare plan, as the one file of a bundle."""
+
+    def __init__(self, path: PathLike) -> None:
+        self._data, self.names = _mapped(path), [PLAN]
+
+    def read(self, _name: str) -> memoryview:
+        return self._data
+
+    def check_all(self) -> None:
+        """Only TensorRT can check a plan."""
+
+
+def is_plan(start: bytes | memoryview) -> bool:
+    """Whether a file starts as TensorRT's plans do: with a letter, `trt` and zeros."""
+    return bytes(start[1:8]) == b"trt\0\0\0\0"
+
+
 def _exported_folder(folder: Path) -> Path:
     """Returns the folder itself, or the latest version in a model repository or in one model."""
     if (folder / MANIFEST).is_file():
@@ -118,9 +137,9 @@ def _exported_folder(folder: Path) -> Path:
     return max(versions, key=lambda each: int(each.name))
 
 
-def open_members(path: PathLike) -> ZipMembers | FolderMembers:
+def open_members(path: PathLike) -> ZipMembers | FolderMembers | PlanMembers:
     if os.path.isdir(path):
         return FolderMembers(_exported_folder(Path(path).absolute()))
     if not os.path.isfile(path):
         raise FileNotFoundError(f"the bundle {path} does not exist; check the path, or build it")
-    return ZipMembers(path)
+    return PlanMembers(path) if is_plan(_mapped(path)) else ZipMembers(path)

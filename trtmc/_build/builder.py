@@ -21,6 +21,7 @@ from trtmc._bundle.ports import read_ports
 from trtmc._cuda import device
 from trtmc._onnx.parsing import note_external_weights
 from trtmc._onnx.precision.parsed_layers import has_fp32_gemms, isolate_fp32_layers
+from trtmc._onnx.scalar_ports import make_scalars_vectors
 from trtmc._plugin.library import load_plugin
 from trtmc._tensorrt.adapter import TensorRT, load_tensorrt
 from trtmc._tensorrt.builder_settings import set_pool_sizes, timing_cache
@@ -57,6 +58,7 @@ def _new_builder(request: BuildRequest) -> EngineBuilder:
         backend=request.backend,
         optimization_level=request.optimization_level,
         verbose=request.verbose,
+        embed_plugin=request.embed_plugin,
     )
     tracked = track(builder.network)
     tracked.notes.set_engine_id(os.urandom(8).hex())
@@ -188,6 +190,8 @@ def build_engine(
     if request.optimize:
         with stage(f"Trying trtmc's kernels in engine {index}"):
             optimize(network, tuner=request.tuner, optimization_level=level)
+    if request.scalars_as_vectors:
+        make_scalars_vectors(tracked)
     facts = describe_engine(tracked, f"engine_{index}.plan")
     _warn_of_unread_kernels(tracked, facts)
     for name in load_plugin().bound.keys() & tracked.notes.kernel_layers.values():

@@ -37,6 +37,7 @@ def random_sample(reference: Reference, shapes: Mapping[str, Any]) -> dict[str, 
 
 
 def _error(found: np.ndarray, expected: np.ndarray) -> float:
+    found, expected = np.atleast_1d(found, expected)
     if found.shape != expected.shape:
         return np.inf
     if expected.dtype.kind != "f":
@@ -80,11 +81,13 @@ class ModelCheck:
 
     def _errors(self, plan: Any, outputs: Mapping[str, str]) -> dict[str, float]:
         """Returns each value's largest error. `outputs` names the engine's output for each."""
-        engine = Engine(plan, backend=self._tracked.tensorrt.backend)
+        engine = Engine(plan, backend=self._tracked.tensorrt.backend, trust_kernels=True)
         errors = dict.fromkeys(outputs, 0.0)
         references = self._reference.run(self._samples, list(outputs))
         for sample, expected in zip(self._samples, references, strict=True):
-            found = engine.run({name: sample[name] for name in engine.inputs})
+            # The engine may have scalars as vectors.
+            shapes = {name: sample[name].shape or x.shape for name, x in engine.inputs.items()}
+            found = engine.run({name: sample[name].reshape(own) for name, own in shapes.items()})
             for name, own in outputs.items():
                 errors[name] = max(errors[name], _error(found[own], expected[name]))
         return errors

@@ -26,7 +26,14 @@ TEXT_GENERATION, INFERENCE = "text_generation", "inference"
 
 _ONLY_FOR_ONNX = (
     *("min_shapes", "opt_shapes", "max_shapes", "profiles", "kernels"),
-    *("keep_fp32", "force_precision", "check", "sample_inputs"),
+    *(
+        "keep_fp32",
+        "force_precision",
+        "check",
+        "sample_inputs",
+        "embed_plugin",
+        "scalars_as_vectors",
+    ),
 )
 _ONLY_FOR_CHECKPOINTS = ("max_sequence_length", "max_batch_size", "min_batch_size")
 
@@ -88,6 +95,9 @@ class BuildRequest:
         check_tolerance: The largest error that the check accepts. By default, it follows the
             narrowest type.
         cast: Whether to insert the casts that `kernels` need, from and to the model's types.
+        embed_plugin: Whether an ONNX model's plan is to carry the plugin and its kernels.
+        scalars_as_vectors: Whether to give an ONNX model's inputs and outputs of rank 0 the shape
+            `[1]`, as Triton Inference Server needs.
 
     Raises:
         ValueError: If a field is out of range, or does not apply to this kind of model.
@@ -124,6 +134,8 @@ class BuildRequest:
     sample_inputs: Sequence[PathLike | Mapping[str, Any]] = ()
     check_tolerance: float | None = None
     cast: bool = False
+    embed_plugin: bool = False
+    scalars_as_vectors: bool = False
 
     def __post_init__(self) -> None:
         for name in ("model_dir", "output_path"):

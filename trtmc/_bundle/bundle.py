@@ -8,12 +8,15 @@ from dataclasses import dataclass
 from typing import Any
 
 from trtmc._base.files import PathLike, atomic_write
-from trtmc._base.members import MANIFEST, damaged, open_members
+from trtmc._base.members import MANIFEST, PLAN, PlanMembers, damaged, open_members
 from trtmc._base.records import JsonFormat, OtherFormatError, OtherVersionError
 from trtmc._cuda.device import Gpu
+from trtmc._tensorrt.kernel_layer import BUILT_IN_KERNELS
+from trtmc._tensorrt.plan_contents import backend_of, stored_layers
 from trtmc.errors import BundleError
 
 FORMAT = JsonFormat("trtmc bundle", version=1, max_bytes=1 << 26)
+BARE_PLAN = "plan"  # the family of one that another builder wrote
 TOKENIZER_FILES = (
     "tokenizer.json",
     "tokenizer_config.json",
@@ -92,8 +95,24 @@ def write_bundle(path: PathLike, manifest: Manifest, members: Mapping[str, Any])
             archive.writestr(entry, data)
 
 
+def _manifest_of_plan(path: PathLike, plan: memoryview) -> Manifest:
+    """Returns what a plan tells with no GPU, which is neither its tensors nor its layers' names."""
+    try:
+        stored = [each for each in stored_layers(plan) if each.kernel not in BUILT_IN_KERNELS]
+    except ValueError as error:
+        raise damaged(path, str(error)) from None
+    if len(ids := {each.engine_id for each in stored}) > 1:
+        raise BundleError(f"{path} has layers from several models; rewrite the whole model at once")
+    layers = [KernelLayer(x.kernel, f"{x.kernel}/{i}", [], x.configs) for i, x in enumerate(stored)]
+    kernels = sorted({each.kernel for each in stored})
+    engine = EngineFacts(PLAN, {}, {}, layers, min(ids, default=""))
+    return Manifest(
+        BARE_PLAN, "inference", "model", backend_of(plan), "", None, kernels, [engine], None
+    )
+
+
 class Bundle:
-    """A zip file, or the folder that it was exported to."""
+    """A zip file, the folder that it was exported to, or a bare plan."""
 
     def __init__(self, path: PathLike) -> None:
         self.path = path
@@ -114,6 +133,8 @@ class Bundle:
         return self.members.read(name)
 
     def _read_manifest(self) -> Manifest:
+        if isinstance(self.members, PlanMembers):
+            return _manifest_of_plan(self.path, self.member(PLAN))
         data = self.member(MANIFEST)
         try:
             manifest = FORMAT.read(Manifest, data)

@@ -1,43 +1,36 @@
 """From a bundle to a folder that runs anywhere, with or without Python."""
 
 import dataclasses
-import re
+import hashlib
+import os
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from trtmc._base.files import PathLike, atomic_folder, write_files
+from trtmc._base.files import PathLike, atomic_folder, atomic_write, write_files
 from trtmc._base.log import warn
-from trtmc._base.members import CHECKSUMS, MANIFEST, checksums_of
-from trtmc._base.packaged import packaged, tvm_ffi_folder
+from trtmc._base.members import CHECKSUMS, MANIFEST, PLAN, checksums_of
 from trtmc._bundle import kernel_files, repositories
 from trtmc._bundle.bundle import TOKENIZER_FILES, Bundle
 from trtmc._bundle.kernel_files import held_libraries, kernel_members
 from trtmc._bundle.library_fit import warn_of_misfits
+from trtmc._bundle.runtime_files import RuntimeFiles
 from trtmc._library.kernel_library import read_library
-from trtmc._plugin.library import LIBRARY_NAME
 from trtmc._tensorrt.kernel_scopes import Kernels, Scope, checked_kernels
-from trtmc.byok.shipped import find_shipped
+from trtmc._tensorrt.plan_contents import embeds_plugin
 from trtmc.errors import KernelError
 
-_RUNTIME = (
-    f"lib/{LIBRARY_NAME}",
-    "include/trtmc/byok.h",
-    "lib/cmake/trtmc/trtmcConfig.cmake",
-    "lib/cmake/trtmc/trtmcConfigVersion.cmake",
-)
-_ON_EVERY_HOST = re.compile(
-    r"(ld-linux-x86-64|lib(c|cuda|dl|gcc_s|m|pthread|rt|stdc\+\+|tvm_ffi))\.so[.0-9]*"
-)
 
-
-def _libraries(bundle: Bundle, named: Scope) -> Scope:
+def _libraries(bundle: Bundle, named: Scope, runtime: RuntimeFiles) -> Scope:
     needed = bundle.manifest.kernels
     if unused := named.keys() - needed:
         called = ", ".join(needed) or "no kernel"
         raise KernelError(f"{bundle.path} does not call {min(unused)}; it calls {called}")
     found = named | held_libraries(bundle, (name for name in needed if name not in named))
     for name in needed:
-        if (own := found.get(name) or find_shipped(name)) is None:
+        if (own := found.get(name) or runtime.shipped(name)) is None:
+            if embeds_plugin(bundle.engine(0)):
+                continue
             raise KernelError(
                 f"{bundle.path} does not hold the kernel {name}; build with --embed-kernels, or "
                 f"name it with --byok-library LIBRARY --byok-function FUNCTION --byok-name {name}"
@@ -46,11 +39,32 @@ def _libraries(bundle: Bundle, named: Scope) -> Scope:
         if own[1] not in library.signatures:
             listed = ", ".join(library.signatures) or "none"
             raise KernelError(f"{own[0]} has no function {own[1]!r}; its functions: {listed}")
-        if others := [each for each in library.needs if not _ON_EVERY_HOST.fullmatch(each)]:
-            warn(f"{name} needs {', '.join(others)}, which the folder will not hold")
         found[name] = own
+    runtime.check(found)
     warn_of_misfits(found, bundle.manifest.engines, bundle.manifest.gpu)
     return found
+
+
+def _checksums(files: Mapping[str, Any]) -> bytes:
+    # People edit kernels.json, to give an engine other kernels.
+    return checksums_of({n: data for n, data in files.items() if n != kernel_files.FILE_NAME})
+
+
+def write_folder(folder: Path, files: Mapping[str, Any], copied: Mapping[str, Path]) -> None:
+    """Writes files, and copies of others that may be too large for memory, with their checksums."""
+    checksums = _checksums(files)
+    write_files(folder, files)
+    for name, source in copied.items():
+        if name == CHECKSUMS or (folder / name).exists():
+            raise FileExistsError(f"the folder has a {name} of its own, so rename {source}")
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        digest = hashlib.sha256()
+        with source.open("rb") as original, atomic_write(folder / name) as copy:
+            while block := original.read(1 << 24):
+                digest.update(block)
+                copy.write(block)
+        checksums += os.fsencode(f"{digest.hexdigest()}  {name}\n")
+    write_files(folder, {CHECKSUMS: checksums})
 
 
 def export(
@@ -61,17 +75,23 @@ def export(
     triton: bool = False,
     model_name: str | None = None,
     model_version: int | None = None,
+    max_batch_size: int | None = None,
+    target_packages: PathLike | None = None,
 ) -> Path:
     """Writes a bundle as a folder that runs without Python. It needs no GPU, and runs no kernel.
 
     Args:
-        bundle: A bundle, or a folder that was exported before.
+        bundle: A bundle, a bare plan, or a folder that was exported before.
         folder: A new or empty folder. With `triton`, a model repository, which may exist.
         kernels: The library and function of each kernel that the bundle lacks, or whose own is to
             be replaced, by its name.
         triton: Whether to write a model repository of Triton Inference Server.
         model_name: The model's name there. By default, the bundle's.
         model_version: Its version there, 1 by default.
+        max_batch_size: Says that the first axis of every input and output is a batch, so that the
+            server joins requests, up to this size.
+        target_packages: For a machine with another processor: a folder that pip has installed that
+            machine's trtmc into.
 
     Returns:
         The folder that has the manifest.
@@ -81,31 +101,31 @@ def export(
         KernelError: If a kernel is neither in the bundle nor named.
         FileExistsError: If the folder, or that version of the model, is not empty.
     """
-    repositories.check_model(model_name, model_version)
-    if not triton and (model_name, model_version) != (None, None):
-        raise ValueError("a model's name and version are for a repository; ask for triton too")
-    opened = Bundle(bundle)
-    libraries = _libraries(opened, checked_kernels(kernels or {}))
+    repositories.check_model(model_name, model_version, max_batch_size)
+    if not triton and (model_name, model_version, max_batch_size) != (None, None, None):
+        raise ValueError(
+            "a model's name, version and batch are for a repository; ask for triton too"
+        )
+    opened, runtime = Bundle(bundle), RuntimeFiles(target_packages)
+    libraries = _libraries(opened, checked_kernels(kernels or {}), runtime)
     # Every name is trtmc's, and none the bundle's, so nothing can land outside the folder.
     engines = [
-        dataclasses.replace(each, file=f"model_{i}.plan" if i else repositories.PLAN)
+        dataclasses.replace(each, file=f"model_{i}.plan" if i else PLAN)
         for i, each in enumerate(opened.manifest.engines)
     ]
     manifest = dataclasses.replace(opened.manifest, engines=engines)
     files: dict[str, Any] = {MANIFEST: manifest.text(), **kernel_members(manifest, libraries)}
     files |= {each.file: opened.engine(i) for i, each in enumerate(engines)}
     files |= {name: opened.member(name) for name in TOKENIZER_FILES if name in opened.names}
-    files |= {name: packaged(name).read_bytes() for name in _RUNTIME}
-    files["lib/libtvm_ffi.so"] = (tvm_ffi_folder() / "lib/libtvm_ffi.so").read_bytes()
-    # People edit kernels.json, to give an engine other kernels.
-    files[CHECKSUMS] = checksums_of(
-        {n: data for n, data in files.items() if n != kernel_files.FILE_NAME}
-    )
+    files |= runtime.read()
+    files[CHECKSUMS] = _checksums(files)
     if triton:
         if manifest.backend != "trt":
             warn("Triton's backend is for TensorRT, and will not load a plan of TensorRT-RTX")
         name = model_name or repositories.default_model_name(Path(bundle))
-        return repositories.add_version(Path(folder), name, model_version or 1, manifest, files)
+        return repositories.add_version(
+            Path(folder), name, model_version or 1, manifest, files, max_batch_size or 0
+        )
     with atomic_folder(folder) as partial:
         write_files(partial, files)
     return Path(folder)

@@ -49,12 +49,17 @@ def library_member(original: str, data: bytes | memoryview) -> str:
 
 
 def kernel_members(manifest: Manifest, libraries: Scope) -> dict[str, bytes]:
+    return listed_members([each.id for each in manifest.engines], libraries)
+
+
+def listed_members(engine_ids: list[str], libraries: Scope) -> dict[str, bytes]:
+    """Returns the libraries, and the manifest that gives them to those engines."""
     members, listed = {}, []
     for name, (path, function) in sorted(libraries.items()):
         member = library_member(path.name, data := path.read_bytes())
         members[member] = data
         listed.append(ListedKernel(name, member, function))
-    listing = Listing(FORMAT.name, FORMAT.version, listed, [each.id for each in manifest.engines])
+    listing = Listing(FORMAT.name, FORMAT.version, listed, engine_ids)
     return {FILE_NAME: json.dumps(dataclasses.asdict(listing), indent=1).encode()} | members
 
 
@@ -110,10 +115,15 @@ def held_libraries(bundle: Bundle, names: Iterable[str]) -> Scope:
     return {each.name: (_library_file(bundle, each.library), each.function) for each in held}
 
 
-def scope_for(bundle: Bundle, trust_kernels: bool) -> Scope:
-    """Returns the caller's scope, and for other names the bundle's kernels, if they are trusted."""
+def checked_trust(trust_kernels: object) -> bool:
     if not isinstance(trust_kernels, bool):
         raise TypeError(f"trust_kernels must be True or False, not {trust_kernels!r}")
+    return trust_kernels
+
+
+def scope_for(bundle: Bundle, trust_kernels: bool) -> Scope:
+    """Returns the caller's scope, and for other names the bundle's kernels, if they are trusted."""
+    checked_trust(trust_kernels)
     named = current_scope()
     others = [name for name in bundle.manifest.kernels if name not in named]
     return named | held_libraries(bundle, others) if trust_kernels else named

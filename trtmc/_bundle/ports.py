@@ -14,11 +14,11 @@ _PLAIN_TYPE = re.compile(r"(float32|float16|int32)\[((?:(?:\?|[0-9]+)(?:, |(?=\]
 
 
 def read_ports(tensorrt: TensorRT, plan: Any) -> list[Port] | None:
-    """Reads the ports from the engine, which can know sizes that its network did not."""
+    """Reads the ports of an engine that was just built. It may know more sizes than its network."""
     if tensorrt.builds_without_gpu:
         return None
     try:
-        loaded = LoadedEngine(tensorrt, plan)
+        loaded = LoadedEngine(tensorrt, plan, allows_host_code=True)
     except TrtmcError:
         return None  # with the GPU's memory taken, say; the plan is still good
     engine = loaded.engine

@@ -10,12 +10,12 @@ from typing import Any
 
 from trtmc._base.files import atomic_folder, atomic_write, check_new_folder, write_files
 from trtmc._base.log import warn
+from trtmc._base.members import PLAN
 from trtmc._bundle import kernel_files
 from trtmc._bundle.bundle import Manifest
 from trtmc._bundle.ports import ports_of
 from trtmc._bundle.triton_config import triton_config
 
-PLAN = "model.plan"  # the name that Triton looks for
 _CONFIG = "config.pbtxt"
 _MAX_NAME_LENGTH = 128
 
@@ -24,7 +24,7 @@ def default_model_name(bundle: Path) -> str:
     return re.sub(r"[^A-Za-z0-9_-]", "_", bundle.resolve().stem)[:_MAX_NAME_LENGTH] or "model"
 
 
-def check_model(name: object, version: object) -> None:
+def check_model(name: object, version: object, max_batch_size: object) -> None:
     allowed = f"[A-Za-z0-9_-][A-Za-z0-9_.-]{{0,{_MAX_NAME_LENGTH - 1}}}"
     if name is not None and not (isinstance(name, str) and re.fullmatch(allowed, name)):
         raise ValueError(
@@ -32,6 +32,10 @@ def check_model(name: object, version: object) -> None:
         )
     if version is not None and (type(version) is not int or not 1 <= version < 2**63):
         raise ValueError(f"the model's version is {version!r}; use a whole number from 1 up")
+    if max_batch_size is not None and (
+        type(max_batch_size) is not int or not 1 <= max_batch_size < 2**31
+    ):
+        raise ValueError(f"max_batch_size is {max_batch_size!r}; use a whole number from 1 up")
 
 
 def _check_told_apart(repository: Path, listing: bytes) -> None:
@@ -64,7 +68,12 @@ def _write_config(path: Path, text: bytes) -> None:
 
 
 def add_version(
-    repository: Path, name: str, version: int, manifest: Manifest, files: Mapping[str, Any]
+    repository: Path,
+    name: str,
+    version: int,
+    manifest: Manifest,
+    files: Mapping[str, Any],
+    max_batch_size: int,
 ) -> Path:
     """Adds a version of a model to a repository, and returns its folder.
 
@@ -72,7 +81,7 @@ def add_version(
     """
     models = [repository / (f"{name}_{i}" if i else name) for i in range(len(manifest.engines))]
     configs = [
-        triton_config(model.name, ports_of(engine))
+        triton_config(model.name, ports_of(engine), max_batch_size)
         for model, engine in zip(models, manifest.engines, strict=True)
     ]
     if not repository.is_dir():

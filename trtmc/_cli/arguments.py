@@ -100,6 +100,11 @@ def named_kernels(options: argparse.Namespace) -> list[tuple[str, str, str]]:
     return list(zip(*lists, strict=True))
 
 
+def declare_target(parser: argparse.ArgumentParser) -> None:
+    about = "where pip has installed trtmc for the machine that will run it"
+    parser.add_argument("--target-packages", metavar="DIR", help=about)
+
+
 def declare_trust(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--trust-kernels", action="store_true", help="run the native code that the bundle holds"

@@ -65,7 +65,7 @@ def _timed(bundle: Any, options: argparse.Namespace) -> dict[str, Any]:
     from trtmc._cli.benchmark import time_decoder, time_engine
 
     if (facts := bundle.manifest.decoder) is None:
-        return time_engine(bundle, problem_of(options))
+        return time_engine(bundle, problem_of(options), options.trust_kernels)
     default = min(128, facts.max_sequence_length // 2)
     prompt, new = (default if n is None else n for n in (options.prompt_tokens, options.new_tokens))
     if min(options.batch, prompt, new - 1) < 1:

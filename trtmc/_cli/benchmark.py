@@ -88,10 +88,12 @@ def time_decoder(bundle: Bundle, batch: int, prompt_tokens: int, new_tokens: int
     }
 
 
-def time_engine(bundle: Bundle, given: Mapping[str, np.ndarray]) -> dict[str, Any]:
+def time_engine(
+    bundle: Bundle, given: Mapping[str, np.ndarray], trust_kernels: bool
+) -> dict[str, Any]:
     """Times a bundle's engine. An input that is not given is random, in its opt shape."""
-    check_bundle(bundle)
-    engine = LoadedEngine(load_tensorrt(bundle.manifest.backend), bundle.engine(0))
+    check_bundle(bundle, trust_kernels)
+    engine = LoadedEngine(load_tensorrt(bundle.manifest.backend), bundle.engine(0), trust_kernels)
     if unknown := set(given) - set(engine.inputs):
         raise ValueError(f"there is no input {min(unknown)!r}, only {', '.join(engine.inputs)}")
     rng, shapes, arrays = np.random.default_rng(0), engine.opt_shapes(), {}

@@ -2,19 +2,19 @@
 
 import argparse
 import dataclasses
-import os
 from typing import Any
 
 from trtmc._base.files import existing_file
 from trtmc._base.log import say
 from trtmc._build.request import BACKENDS, BuildRequest, Profile, names_onnx
-from trtmc._cli.arguments import UsageError, checking_usage, declare_kernels, named_kernels
+from trtmc._cli.arguments import UsageError, checking_usage
+from trtmc._cli.kernel_flags import KernelFlags, declare_replacing
 
 _FIELDS = (
     *("family", "task", "precision", "backend", "max_sequence_length", "max_batch_size"),
     *("optimization_level", "verbose", "verify", "optimize", "min_batch_size", "embed_kernels"),
     *("keep_fp32", "force_precision", "tf32", "timing_cache_file", "mem_pool_size"),
-    *("check", "sample_inputs", "check_tolerance", "cast"),
+    *("check", "sample_inputs", "check_tolerance", "cast", "embed_plugin", "scalars_as_vectors"),
 )
 
 
@@ -52,6 +52,7 @@ def declare(parser: argparse.ArgumentParser) -> None:
     add("--task", help="text_generation or inference; by default, the model's own")
     add("--optimize", action="store_true", help="use trtmc's own kernels where they are faster")
     add("--embed-kernels", action="store_true", help="put the kernel libraries into the bundle")
+    add("--embed-plugin", action="store_true", help="put the plugin and the kernels into the plan")
     add("--verbose", action="store_true", help="show TensorRT's log")
 
     add = parser.add_argument_group("TensorRT's builder", "These are trtexec's.").add_argument
@@ -83,6 +84,11 @@ def declare(parser: argparse.ArgumentParser) -> None:
     nodes: dict[str, Any] = {"action": "append", "default": [], "metavar": "NODE"}
     add("--keep-fp32", **nodes, help="keep nodes in fp32, by name, glob or operator")
     add("--force-precision", **nodes, help="convert nodes, though they are at risk in 16 bits")
+    add(
+        "--scalars-as-vectors",
+        action="store_true",
+        help="give inputs and outputs of rank 0 an axis",
+    )
     add("--check", action="store_true", help="compare the engine with ONNX Runtime in fp32")
     add("--check-tolerance", type=float, metavar="X", help="the largest relative error to accept")
     add(
@@ -93,29 +99,9 @@ def declare(parser: argparse.ArgumentParser) -> None:
         help="an .npz or .safetensors, for --check and to choose what stays in fp32",
     )
 
-    add = parser.add_argument_group("replacing layers").add_argument
-    add(
-        "--replace",
-        nargs=3,
-        action="append",
-        default=[],
-        metavar=("PATTERN", "LIBRARY", "FUNCTION"),
-        help="put a kernel in place of each instance of a pattern",
-    )
-    add(
-        "--signature",
-        nargs=2,
-        action="append",
-        default=[],
-        metavar=("LIBRARY", "SIGNATURE"),
-        help="for a library that carries none; LIBRARY:FUNCTION for one of its functions",
-    )
-    add("--cast", action="store_true", help="insert the casts that a kernel needs")
-    add("--verify", action="store_true", help="check each kernel against what it replaces")
-    add = parser.add_argument_group(
-        "custom operators", "NAME is a kernel's --byok-name."
-    ).add_argument
-    add(
+    replacing, operators, searches = (each.add_argument for each in declare_replacing(parser))
+    replacing("--verify", action="store_true", help="check each kernel against what it replaces")
+    operators(
         "--reference",
         nargs=2,
         action="append",
@@ -123,28 +109,8 @@ def declare(parser: argparse.ArgumentParser) -> None:
         metavar=("NAME", "FILE.py:FUNCTION"),
         help="what --verify holds a kernel's values against",
     )
-    add(
-        "--padded",
-        action="append",
-        default=[],
-        metavar="NAME",
-        help="keep a kernel's counted outputs at the size of their bounds",
-    )
-    add = parser.add_argument_group("kernels that have a search").add_argument
-    add("--tune", action="store_true", help="time what the tuning cache lacks")
-    add("--tuning-cache", metavar="FILE", help="as from trtmc tune")
-    add("--tuning-seconds", type=float, metavar="S", help="the time budget")
-    add("--tuning-gpu", metavar="NAME", help="whose entries to use; by default, this machine's")
-    declare_kernels(
-        parser, "Binds an ONNX model's custom operator, or names a kernel of --replace."
-    )
-
-
-def _signature_key(text: str) -> tuple[str, str]:
-    library, colon, function = text.rpartition(":")
-    if not colon or os.path.exists(text):
-        library, function = text, ""
-    return os.path.realpath(library), function
+    searches("--tune", action="store_true", help="time what the tuning cache lacks")
+    searches("--tuning-seconds", type=float, metavar="S", help="the time budget")
 
 
 def execute(options: argparse.Namespace) -> None:
@@ -154,7 +120,6 @@ def execute(options: argparse.Namespace) -> None:
     from trtmc._onnx.shape_ranges import parse_shapes
     from trtmc.autotune import Tuner
     from trtmc.byok.kernel import Kernel, load_kernel
-    from trtmc.graph.patterns import parse_pattern
 
     with checking_usage():
         fields = {name: getattr(options, name) for name in _FIELDS} | _profiles(options)
@@ -165,46 +130,29 @@ def execute(options: argparse.Namespace) -> None:
             request = dataclasses.replace(request, tuner=tuner)
         for shapes in (each for profile in options.shapes.values() for each in profile.values()):
             parse_shapes(shapes)
-        for pattern, _, _ in options.replace:
-            parse_pattern(pattern)
+    flags = KernelFlags(options)
     if options.tuning_cache and not options.tune:
         existing_file(options.tuning_cache, "tuning cache")
-    real = os.path.realpath
-    signatures = {_signature_key(library): text for library, text in options.signature}
-    names = {(real(library), function): name for library, function, name in named_kernels(options)}
-    replacing = {(real(library), function) for _, library, function in options.replace}
-    operators = [
-        each for each in named_kernels(options) if (real(each[0]), each[1]) not in replacing
-    ]
-    used = {key for pair in (*names, *replacing) for key in (pair, (pair[0], ""))}
-    if unused := set(signatures) - used:
-        raise UsageError(f"--signature names {min(unused)[0]}, which no kernel is taken from")
-    if operators and not names_onnx(request):
-        raise UsageError(f"no --replace uses the kernel {operators[0][2]}; add one")
-    if options.verify and not (operators or replacing or options.optimize):
+    if flags.operators and not names_onnx(request):
+        raise UsageError(f"no --replace uses the kernel {flags.operators[0][2]}; add one")
+    if options.verify and not (flags.operators or options.replace or options.optimize):
         raise UsageError("--verify has no kernel to check; add --replace")
-    if unknown := {*dict(options.reference), *options.padded} - {each[2] for each in operators}:
-        raise UsageError(f"no custom operator's kernel has the --byok-name {min(unknown)}")
+    flags.check_operator_names([name for name, _ in options.reference])
     if options.reference and not options.verify:
         raise UsageError("--reference is for --verify; add that")
     references = {name: load_reference(text) for name, text in options.reference}
 
-    def load(library: str, function: str, name: str | None = None) -> Kernel:
-        name = name or names.get((real(library), function))
-        text = signatures.get((real(library), function), signatures.get((real(library), "")))
-        kernel = load_kernel(
-            library, function, name=name, signature=text, reference=references.get(name)
-        )
-        return kernel.padded() if name in options.padded else kernel
+    def load(library: str, function: str, name: str | None, signature: str | None) -> Kernel:
+        reference = references.get(name)
+        return load_kernel(library, function, name=name, signature=signature, reference=reference)
 
-    swaps = [(pattern, load(library, function)) for pattern, library, function in options.replace]
+    swaps, kernels = flags.kernels(load)
 
     def transform(network: Any, _engine_index: int) -> None:
         for pattern, kernel in swaps:
             for swap in graph.replace_all(network, pattern, kernel, cast=options.cast):
                 say(str(swap))
 
-    kernels = [load(*each) for each in operators]
     build(
         dataclasses.replace(request, graph_transform=transform if swaps else None, kernels=kernels)
     )

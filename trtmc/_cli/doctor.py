@@ -1,6 +1,7 @@
 """Says which driver, GPU and TensorRT are here, and what they can do together."""
 
 import argparse
+import ctypes
 from collections.abc import Iterator
 
 import trtmc
@@ -33,18 +34,30 @@ def _tensorrt_lines(backend: str) -> Iterator[str]:
         yield f"  On GPU {index}, it {able}."
 
 
+def _driver_version() -> str | None:
+    """Asks the driver itself, which bindings of the wrong version could not."""
+    try:
+        ctypes.CDLL("libcuda.so.1").cuDriverGetVersion(ctypes.byref(number := ctypes.c_int()))
+    except OSError:
+        return None
+    return f"{number.value // 1000}.{number.value % 1000 // 10}"
+
+
 def execute(_: argparse.Namespace) -> None:
+    from trtmc._cli.mismatches import driver_mismatches, processor_mismatches
     from trtmc._cuda import device
     from trtmc._plugin.library import load_plugin
     from trtmc._tensorrt.adapter import installed_backends
 
+    for mismatch in processor_mismatches():
+        raise TrtmcError(mismatch)
     print(f"trtmc: {trtmc.__version__}, with the plugin {load_plugin().path}")
     if cause := device.why_no_gpu():
         print(f"GPU: none, as {cause}")
     else:
-        version = device.driver_version()
-        old = "; kernels built with CUDA 13 need a newer one" if float(version) < 13 else ""
-        print(f"Driver: for CUDA {version}{old}")
+        print(f"Driver: for CUDA {device.driver_version()}")
+    if driver := _driver_version():
+        print(*(f"Mismatch: {each}\n" for each in driver_mismatches(driver)), sep="", end="")
     for index, gpu in enumerate(device.list_gpus()):
         print(f"GPU {index}: {gpu}")
     for backend in installed_backends():

@@ -1,4 +1,4 @@
-"""Describes an ONNX model, a bundle, a kernel library or a tuning cache. It needs no GPU."""
+"""Describes an ONNX model, a bundle, a plan, a kernel library or a tuning cache, with no GPU."""
 
 import argparse
 import json
@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from trtmc._base.extras import require
+from trtmc._base.members import is_plan
 from trtmc._cli.arguments import printable
 
 
@@ -57,6 +58,35 @@ def _bundle_lines(record: dict[str, Any]) -> Iterator[str]:
                 yield f"    with the table of {first}"
             else:
                 yield from (f"    {row}" for row in each["table"])
+
+
+def _plan_record(path: Path) -> dict[str, Any]:
+    from trtmc._bundle.bundle import Bundle
+    from trtmc._tensorrt.plan_contents import embeds_plugin
+
+    bundle = Bundle(path)
+    layers = bundle.manifest.engines[0].kernel_layers
+    return {
+        "format": "plan",
+        "backend": bundle.manifest.backend,
+        "bytes": len(bundle.engine(0)),
+        "embeds_plugin": embeds_plugin(bundle.engine(0)),
+        "kernels": bundle.manifest.kernels,
+        "kernel_layers": [{"kernel": each.kernel, "configs": each.table} for each in layers],
+    }
+
+
+def _plan_lines(record: dict[str, Any]) -> Iterator[str]:
+    from trtmc._tensorrt.adapter import describe
+
+    yield f"Plan of {describe(record['backend'], '')}, {record['bytes'] / 1e6:.1f} MB"
+    title = (
+        "Kernels that it carries, with the plugin" if record["embeds_plugin"] else "Kernels needed"
+    )
+    yield f"{title}: {', '.join(record['kernels']) or 'none'}"
+    for each in record["kernel_layers"]:
+        yield f"  a layer of {each['kernel']}"
+        yield from (f"    {config}" for config in each["configs"])
 
 
 def _library_record(path: Path) -> dict[str, Any]:
@@ -145,10 +175,12 @@ def _kind_of(path: Path) -> Any:
         return _model_record, _model_lines
     with path.open("rb") as file:
         start = file.read(256).removeprefix(b"\xef\xbb\xbf").lstrip()
+    if is_plan(start):
+        return _plan_record, _plan_lines
     kind = next((each for mark, each in _KINDS.items() if start.startswith(mark)), None)
     if kind is None:
         raise ValueError(
-            f"{path} is neither a bundle nor a kernel library, nor a tuning cache; "
+            f"{path} is neither a bundle nor a kernel library, nor a plan or a tuning cache; "
             "an ONNX model must end in .onnx"
         )
     return kind

@@ -13,7 +13,7 @@ _SAMPLING = ("temperature", "top_k", "top_p", "seed")
 
 
 def declare(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("bundle", help="a bundle, or an exported folder")
+    parser.add_argument("bundle", help="a bundle, an exported folder, or a bare plan")
     parser.add_argument("--runtime-root", metavar="DIR", help="the folder of the plugin library")
     source = parser.add_mutually_exclusive_group(required=True)
     source.add_argument(

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from trtmc._base import elf
+from trtmc._base.log import warn
 from trtmc._signature.limits import LaunchLimits
 from trtmc._signature.search import Search
 from trtmc.errors import KernelError
@@ -14,6 +15,9 @@ from trtmc.errors import KernelError
 FUNCTION_PREFIX = "__tvm_ffi_"
 MANIFEST_SYMBOL = "trtmc_manifest"
 MANIFEST_VERSION = 3  # one with no listed configs is written as 2, and with no search as 1
+_ON_EVERY_HOST = re.compile(
+    r"(ld-linux-(x86-64|aarch64)|lib(c|cuda|dl|gcc_s|m|pthread|rt|stdc\+\+|tvm_ffi))\.so[.0-9]*"
+)
 
 
 @dataclass(frozen=True)
@@ -63,3 +67,9 @@ def read_library(path: Path) -> KernelLibrary:
     variants = variant_names(searches)
     signatures = {name: declared.get(name) for name in functions if name not in variants}
     return KernelLibrary(path, signatures, exports.needs, searches, launches)
+
+
+def warn_of_other_needs(kernel_name: str, path: Path, holder: str) -> None:
+    """Names the libraries that a kernel needs, and that a host may lack."""
+    if others := [each for each in read_library(path).needs if not _ON_EVERY_HOST.fullmatch(each)]:
+        warn(f"{kernel_name} needs {', '.join(others)}, which {holder} will not hold")

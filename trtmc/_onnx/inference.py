@@ -6,7 +6,9 @@ from collections.abc import Callable, Mapping
 import onnx
 from onnx import NodeProto, helper
 
+from trtmc._base.dtypes import DType, find_dtype
 from trtmc._onnx.dataflow import all_graphs, all_nodes, bodies, constants_of, is_standard
+from trtmc._signature.call import TensorType
 from trtmc.errors import CheckpointError
 
 Types = dict[str, onnx.TypeProto.Tensor]
@@ -30,6 +32,23 @@ def has_rank(types: Types, name: str) -> bool:
 def dims_of(tensor: onnx.TypeProto.Tensor) -> tuple[int, ...]:
     """Returns a shape, with -1 for a size that is not fixed."""
     return tuple(dim.dim_value if dim.HasField("dim_value") else -1 for dim in tensor.shape.dim)
+
+
+def tensor_type(tensor: onnx.TypeProto.Tensor) -> TensorType | None:
+    """Returns trtmc's form of a type, if it has a rank and an element type that trtmc knows."""
+    if not tensor.HasField("shape") or tensor.elem_type not in helper.get_all_tensor_dtypes():
+        return None
+    dtype = find_dtype(helper.tensor_dtype_to_np_dtype(tensor.elem_type))
+    return None if dtype is None else TensorType(dtype, dims_of(tensor))
+
+
+def elem_type_of(dtype: DType) -> int:
+    return int(helper.np_dtype_to_tensor_dtype(dtype.numpy))
+
+
+def type_proto(tensor: TensorType) -> onnx.TypeProto:
+    sizes = [size if size >= 0 else None for size in tensor.shape]
+    return helper.make_tensor_type_proto(elem_type_of(tensor.dtype), sizes)
 
 
 def infer_types(model: onnx.ModelProto, bind: InferNode | None = None) -> Types:

@@ -86,12 +86,13 @@ def parse_model(
         return
     require("onnx", extra="onnx")
     from trtmc._onnx import custom_operators, expansion, files, old_parser
+    from trtmc._onnx.operator_calls import Casts
     from trtmc._onnx.precision.conversion import convert
 
     tensorrt = tracked.tensorrt
     policy = Policy(precision) if isinstance(precision, DType) else precision
     model = files.load_model(path, [kernel.name for kernel in kernels])
-    casts: custom_operators.Casts = "all" if cast else "floats" if policy else "none"
+    casts: Casts = "all" if cast else "floats" if policy else "none"
     stand_ins = custom_operators.put_stand_ins(model, kernels, tracked, casts)
     expansion.expand(model, composites_to_expand(tracked, for_patterns))
     conversion = policy and convert(model, policy, tensorrt.has_bf16)

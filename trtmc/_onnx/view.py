@@ -1,17 +1,19 @@
 """An ONNX graph as a GraphView, so that patterns are found with no TensorRT."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
 import onnx
 from onnx import NodeProto, helper, numpy_helper
 
-from trtmc._base.dtypes import find_dtype
 from trtmc._onnx.dataflow import attributes, constant_of, is_standard, name_of
-from trtmc._onnx.evaluation import Probe
-from trtmc._onnx.inference import dims_of, has_rank, infer_types, opset_of
+from trtmc._onnx.evaluation import OperatorShapes, Probe
+from trtmc._onnx.inference import infer_types, opset_of, tensor_type
 from trtmc._signature.call import TensorType
 from trtmc._tensorrt.network_index import Node
+from trtmc._tensorrt.profiles import ShapeRange
+from trtmc.errors import GraphError
 from trtmc.graph.graph_view import TRIAL_SIZES, GraphView, Shape
 from trtmc.graph.operations import BINARY, UNARY, Operation, permutation, shortest
 
@@ -26,6 +28,8 @@ _NAMES = {
     **{"LESSOREQUAL": "less_equal", "GREATEROREQUAL": "greater_equal", "SUM": "add"},
 }
 _REDUCTIONS = {"ReduceMean": "mean", "ReduceSum": "sum", "ReduceMax": "reduce_max"}
+# In elements. Only to count instances, a mask at the trial sizes suffices.
+_LARGEST_TRIAL_VALUE, _LARGEST_VALUE = 1 << 16, 1 << 22
 
 
 @dataclass(eq=False)
@@ -37,8 +41,16 @@ class Value:
 class OnnxView(GraphView):
     """The main graph of a model whose functions are inlined, and its composites expanded."""
 
-    def __init__(self, model: onnx.ModelProto) -> None:
+    def __init__(
+        self,
+        model: onnx.ModelProto,
+        ranges: Mapping[str, ShapeRange] | None = None,
+        operator_shapes: OperatorShapes | None = None,
+    ) -> None:
+        """The probes are the inputs' min, opt and max shapes, if `ranges` has each dynamic one."""
         super().__init__()
+        self._ranges, self._operator_shapes = ranges, operator_shapes
+        self.implied_nodes: list[NodeProto] = []  # the constants that the model leaves unsaid
         self._model, self._types, graph = model, infer_types(model), model.graph
         self._by_name: dict[str, Value] = {}
         self._weights = {each.name: each for each in graph.initializer}
@@ -62,23 +74,34 @@ class OnnxView(GraphView):
             self._weights[node.output[0]] = constant
         kind = _KINDS.get(node.op_type, node.op_type.upper()) if is_standard(node) else "PLUGIN"
         if kind == "LAYERNORMALIZATION" and not any(inputs[2:]):  # as TensorRT's parser reads it
-            zeros = Value(f"{node.name}/bias")
-            self._add(NodeProto(name=zeros.name), "CONSTANT", [], [zeros])
-            if node.input[1] in self._types:
-                self._types[zeros.name] = self._types[node.input[1]]
+            zeros = self._implied_bias(node)
             inputs[2:] = [zeros]
         self._add(node, kind, inputs[:1] if kind == "IDENTITY" else inputs, outputs)
+
+    def _implied_bias(self, node: NodeProto) -> Value:
+        zeros = Value(f"{node.output[0]}/bias")
+        self._add(NodeProto(name=zeros.name), "CONSTANT", [], [zeros])
+        if (own := self.type_of(self._value(node.input[1]))) and -1 not in own.shape:
+            self._types[zeros.name] = self._types[node.input[1]]
+            values = numpy_helper.from_array(np.zeros(own.shape, own.dtype.numpy))
+            self.implied_nodes.append(helper.make_node("Constant", [], [zeros.name], value=values))
+        return zeros
 
     def inputs(self) -> list[Value]:
         names = (each.name for each in self._model.graph.input)
         return [self._value(name) for name in names if name not in self._weights]
 
     def type_of(self, tensor: Value) -> TensorType | None:
-        if not has_rank(self._types, tensor.name):
-            return None
-        own = self._types[tensor.name]
-        dtype = find_dtype(helper.tensor_dtype_to_np_dtype(own.elem_type))
-        return None if dtype is None else TensorType(dtype, dims_of(own))
+        return tensor_type(self._types[tensor.name]) if tensor.name in self._types else None
+
+    def known_type(self, tensor: Value) -> TensorType:
+        if found := self.type_of(tensor):
+            return found
+        if found := self._probed()[0].type_of(tensor.name):
+            return TensorType(found.dtype, (-1,) * len(found.shape))
+        raise GraphError(
+            f"the type or rank of {tensor.name!r} cannot be inferred; give it a value_info"
+        )
 
     def weights(self, node: Node) -> np.ndarray | None:
         stored = self._weights.get(node.outputs[0].name)
@@ -86,11 +109,35 @@ class OnnxView(GraphView):
             return None
         return numpy_helper.to_array(stored)
 
+    def _input_shapes(self) -> dict[str, Shape]:
+        types = {each.name: self.type_of(each) for each in self.inputs()}
+        return {name: each.shape for name, each in types.items() if each}
+
+    @property
+    def knows_its_range(self) -> bool:
+        ranges = self._ranges or {}
+        return all(name in ranges or -1 not in s for name, s in self._input_shapes().items())
+
+    def _points(self) -> list[dict[str, Shape]]:
+        declared, ranges = self._input_shapes(), self._ranges or {}
+        if self.knows_its_range:
+            points = range(3 if ranges else 1)
+            return [declared | {n: tuple(own[i]) for n, own in ranges.items()} for i in points]
+        return [
+            {
+                n: tuple(trial[a > 0] if s < 0 else s for a, s in enumerate(own))
+                for n, own in declared.items()
+            }
+            for trial in TRIAL_SIZES
+        ]
+
     def _probed(self) -> list[Probe]:
         if not self._probes:
-            types = filter(None, map(self.type_of, self.inputs()))
-            trials = TRIAL_SIZES if any(-1 in each.shape for each in types) else TRIAL_SIZES[:1]
-            self._probes = [Probe(self._model, *trial) for trial in trials]
+            largest = _LARGEST_TRIAL_VALUE if self._ranges is None else _LARGEST_VALUE
+            self._probes = [
+                Probe(self._model, each, largest, self._types, self._operator_shapes)
+                for each in self._points()
+            ]
         return self._probes
 
     def sizes(self, tensor: Value) -> list[Shape] | None:

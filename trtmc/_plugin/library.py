@@ -7,7 +7,7 @@ import os
 import re
 import threading
 import weakref
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, MutableMapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -35,24 +35,50 @@ def check_kernel_name(name: object) -> str:
     return name
 
 
-@functools.cache
+def _opened(soname: str) -> Path | None:
+    """Returns the file of the library with that SONAME that the process loaded first, if any."""
+    try:
+        handle = ctypes.CDLL(soname, os.RTLD_NOLOAD)._handle
+    except OSError:
+        return None
+    link_map = ctypes.cast(handle, ctypes.POINTER(ctypes.c_char_p))  # its address, then its name
+    return Path(os.fsdecode(link_map[1]))
+
+
 def _load_tvm_ffi() -> None:
-    """Loads Python's libtvm_ffi.so for all to share, since a kernel's stream lives in it."""
-    ctypes.CDLL(str(tvm_ffi_folder() / "lib/libtvm_ffi.so"), os.RTLD_GLOBAL)
+    """Loads Python's libtvm_ffi.so for all to share, unless the process has one."""
+    if not _opened("libtvm_ffi.so"):
+        ctypes.CDLL(str(tvm_ffi_folder() / "lib/libtvm_ffi.so"), os.RTLD_GLOBAL)
+
+
+_NetworkCheck = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_int64)
 
 
 class Plugin:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.bound: dict[str, tuple[Path, str]] = {}  # each name's library and function
+        # For a draft's number: a function that says why its network must not be built.
+        self.network_checks: MutableMapping[int, Callable[[], str | None]]
+        self.network_checks = weakref.WeakValueDictionary()
         _load_tvm_ffi()
         try:
-            self.library = ctypes.CDLL(str(path))
+            self.library = ctypes.CDLL(LIBRARY_NAME if _opened(LIBRARY_NAME) else str(path))
         except OSError as error:
             raise TrtmcError(f"cannot load the plugin library: {error}") from None
+        self._faults, self._callback = threading.local(), _NetworkCheck(self._check_network)
+        if hasattr(self.library, "trtmc_set_network_check"):  # an older plugin lacks it
+            self.library.trtmc_set_network_check(self._callback)
         self.library.trtmc_take_error.restype = ctypes.c_char_p
         self.library.trtmc_layer_create.restype = ctypes.c_void_p
         self.library.trtmc_layer_workspace.restype = ctypes.c_int64
+
+    def _check_network(self, draft: int) -> int | None:
+        check = self.network_checks.get(draft)
+        if not (fault := check and check()):
+            return None
+        self._faults.text = ctypes.create_string_buffer(fault.encode(errors="replace"))
+        return ctypes.addressof(self._faults.text)
 
     def create_layer(self, kernel_name: str, shape_spec: str) -> "StandaloneLayer":
         handle = self.library.trtmc_layer_create(kernel_name.encode(), shape_spec.encode())
@@ -92,7 +118,7 @@ class Plugin:
             raise KernelError(self.take_error())
 
     def engine_has_kernel(self, kernel_name: str, engine_id: str) -> bool:
-        """Whether a scope or TRTMC_KERNELS gives it to an engine that is loaded now."""
+        """Whether a scope or a manifest gives it to an engine that is loaded now."""
         if not hasattr(self.library, "trtmc_engine_has_kernel"):
             return False  # --runtime-root can name an older plugin
         found = self.library.trtmc_engine_has_kernel(kernel_name.encode(), engine_id.encode())
@@ -173,11 +199,13 @@ _plugin: Plugin | None = None
 def load_plugin(path: PathLike | None = None) -> Plugin:
     """Returns the process's plugin library, which it loads the first time.
 
-    The first library named serves the process: TensorRT holds one plugin of a name.
+    The first copy that anything opened serves the process: TensorRT holds one plugin of a name.
     """
     global _plugin
     named = None if path is None else _checked_plugin_path(os.fspath(path))
     with _lock:
         if _plugin is None:
-            _plugin = Plugin(named or packaged(f"lib/{LIBRARY_NAME}"))
+            _plugin = Plugin(_opened(LIBRARY_NAME) or named or packaged(f"lib/{LIBRARY_NAME}"))
+        if named and named != _plugin.path and hasattr(_plugin.library, "trtmc_add_folder"):
+            ctypes.CDLL(str(named))  # it hands the kernels of its folder to the first copy
         return _plugin

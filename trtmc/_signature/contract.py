@@ -125,16 +125,22 @@ def shape_spec(
     inputs: Carriers | None = None,
     outputs: Carriers | None = None,
     engine_id: str = "",
+    may_alias: bool = True,
 ) -> str:
     """Returns a call's contract.
 
-    `ranks` are the inputs' true ones. A tensor with no carrier travels as what it is.
+    `ranks` are the inputs' true ones. A tensor with no carrier travels as what it is. Unless
+    `may_alias`, an output that updates an input starts as a copy of it.
     """
     inputs = inputs or [None] * len(call.inputs)
     outputs = outputs or [None] * len(call.outputs)
     writer = _Writer(call, ranks, inputs, outputs)
+    results = list(map(writer.output, call.outputs, outputs))
+    copied = [] if may_alias else [each for each in results if "updates" in each]
+    for each in copied:
+        each["aliased"] = False
     spec = {
-        "version": _version(call, engine_id),
+        "version": VERSION if copied else _version(call, engine_id),
         **({"engine": engine_id} if engine_id else {}),
         "num_inputs": len(inputs),
         "num_outputs": len(outputs),
@@ -142,7 +148,7 @@ def shape_spec(
             {"dtype": (INT32 if carrier else tensor.dtype).name}
             for tensor, carrier in zip(call.inputs, inputs, strict=True)
         ],
-        "outputs": list(map(writer.output, call.outputs, outputs)),
+        "outputs": results,
     }
     spec |= {"table": writer.table(call.table)} if call.table else writer.config()
     return json.dumps(spec, separators=(",", ":"), ensure_ascii=False)

@@ -292,23 +292,36 @@ class TensorRT:
         return bool(network.get_flag(self.module.NetworkDefinitionCreationFlag.STRONGLY_TYPED))
 
     def create_config(self) -> Any:
-        trt = self.module
         config = self.builder.create_builder_config()
-        config.clear_flag(trt.BuilderFlag.TF32)  # fp32 means fp32
+        config.clear_flag(self.module.BuilderFlag.TF32)  # fp32 means fp32
+        self.prepare_config(config)
+        self.spare_libraries(config)
+        return config
+
+    def prepare_config(self, config: Any) -> None:
+        """Sets the flags that a network with kernels needs."""
+        trt = self.module
         if self._old:
             # Otherwise two contexts cannot use one profile, as they can from TensorRT 10 on.
             config.set_preview_feature(trt.PreviewFeature.PROFILE_SHARING_0806, True)
-            # With these sources, a network that holds a plugin loads cuBLAS and cuDNN for nothing.
-            config.set_tactic_sources(config.get_tactic_sources() & ~self._library_sources())
         elif aliasing := getattr(
             getattr(trt, "PreviewFeature", 0), "ALIASED_PLUGIN_IO_10_03", None
         ):
             config.set_preview_feature(aliasing, True)
-        return config
+
+    def chooses_fp16(self, config: Any) -> bool:
+        """Whether a weakly typed builder has been told to use fp16 where it likes."""
+        flag = getattr(self.module.BuilderFlag, "FP16", None)
+        return flag is not None and bool(config.get_flag(flag))
 
     def _library_sources(self) -> int:
         source = self.module.TacticSource
         return sum(1 << int(each) for each in (source.CUBLAS, source.CUBLAS_LT, source.CUDNN))
+
+    def spare_libraries(self, config: Any) -> None:
+        """Keeps 8.6 from loading cuBLAS and cuDNN for nothing, as it would for any plugin."""
+        if self._old:
+            config.set_tactic_sources(config.get_tactic_sources() & ~self._library_sources())
 
     def serve_other_plugins(self, config: Any, plugin_layers: Sequence[Any]) -> None:
         """Turns on the tactic sources without which, on 8.6, a plugin gets no cuBLAS or cuDNN."""
@@ -377,7 +390,7 @@ def _load_rtx_alias() -> None:
 
 
 def describe(backend: str, version: str) -> str:
-    return f"{'TensorRT-RTX' if backend == 'trt_rtx' else 'TensorRT'} {version}"
+    return f"{'TensorRT-RTX' if backend == 'trt_rtx' else 'TensorRT'} {version}".strip()
 
 
 @functools.cache

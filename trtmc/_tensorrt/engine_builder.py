@@ -1,16 +1,17 @@
 """A network and its builder config, made the same way on every TensorRT."""
 
+import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from trtmc._base.dtypes import FLOAT32, UINT8
 from trtmc._tensorrt.adapter import load_tensorrt
 from trtmc._tensorrt.builder_settings import check_optimization_level, check_tuner
-from trtmc._tensorrt.finalize import NetworkTuner, finalize
+from trtmc._tensorrt.finalize import NetworkTuner, finalize_network
 from trtmc._tensorrt.kernel_layer import add_copy, cast_operand
 from trtmc._tensorrt.network_index import NetworkIndex
 from trtmc._tensorrt.operands import Operand, add_input, own_operand
-from trtmc._tensorrt.profiles import ShapeRange, checked_profile
+from trtmc._tensorrt.profiles import ShapeRange, tensorrt_profile
 from trtmc._tensorrt.tracked_network import TrackedNetwork, track
 
 
@@ -37,6 +38,8 @@ class EngineBuilder:
         optimization_level: TensorRT's, from 0 to 5. Level 0 builds soonest and runs slowest.
         verbose: Whether to log all that TensorRT says as it builds.
         tuner: A `trtmc.autotune.Tuner`, for the kernels that have a search.
+        embed_plugin: Whether the plan is to carry the plugin and its kernels. It then loads only in
+            a runtime that allows host code.
 
     Attributes:
         trt: TensorRT's module.
@@ -54,14 +57,18 @@ class EngineBuilder:
         optimization_level: int | None = None,
         verbose: bool = False,
         tuner: NetworkTuner | None = None,
+        embed_plugin: bool = False,
     ) -> None:
         check_optimization_level(optimization_level)
         check_tuner(tuner)
         self._tensorrt = load_tensorrt(backend)
-        self._verbose, self._tuner = verbose, tuner
+        self._verbose, self._tuner, self._embeds_plugin = verbose, tuner, embed_plugin
         self.trt: Any = self._tensorrt.module
         self.network: Any = self._tensorrt.create_network()
-        track(self.network).notes.set_has_builder()
+        notes = track(self.network).notes
+        notes.set_has_builder()
+        if embed_plugin:
+            notes.set_engine_id(os.urandom(8).hex())
         self.config: Any = self._tensorrt.create_config()
         if optimization_level is not None:
             self.config.builder_optimization_level = optimization_level
@@ -119,10 +126,7 @@ class EngineBuilder:
             ValueError: If a dynamic input is left out, or a shape does not fit its input.
         """
         tracked = track(self.network)
-        profile = self._tensorrt.builder.create_optimization_profile()
-        for tensor, sizes in checked_profile(tracked, shapes):
-            describe = profile.set_shape_input if tensor.is_shape_tensor else profile.set_shape
-            describe(tensor.name, *sizes)
+        profile = tensorrt_profile(tracked, self._tensorrt.builder, shapes)
         self.config.add_optimization_profile(profile)
         tracked.notes.add_profile(shapes)
 
@@ -139,7 +143,7 @@ class EngineBuilder:
             TrtmcError: If TensorRT cannot build the network.
         """
         tensorrt = self._tensorrt
-        finalize(track(self.network), self.config, self._tuner)
+        finalize_network(track(self.network), self.config, self._tuner, self._embeds_plugin)
         tensorrt.clear_errors()
         tensorrt.logger.verbose = self._verbose
         try:

@@ -15,7 +15,8 @@ from trtmc._signature.model import MAX_ALIGNMENT
 from trtmc._tensorrt.adapter import TensorRT
 from trtmc._tensorrt.engine_edges import Edges
 from trtmc._tensorrt.kernel_scopes import current_scope, kernel_scope
-from trtmc.errors import TrtmcError
+from trtmc._tensorrt.plan_contents import UNLESS_TRUSTED, embeds_plugin
+from trtmc.errors import KernelError, TrtmcError
 
 # A CUDA graph's capture allows no allocation. There, TensorRT is offered what is aligned to this.
 _LEAST_ALIGNMENT = 16
@@ -23,13 +24,16 @@ _creation_lock = threading.Lock()
 
 
 class LoadedEngine:
-    def __init__(self, tensorrt: TensorRT, plan: Any) -> None:
+    def __init__(self, tensorrt: TensorRT, plan: Any, allows_host_code: bool = False) -> None:
         self.tensorrt = tensorrt
         tensorrt.require_gpu()
         tensorrt.clear_errors()
         self.gpu, self.scope = device.current_device(), current_scope()
         with _creation_lock:
+            tensorrt.runtime.engine_host_code_allowed = allows_host_code
             self.engine = engine = tensorrt.runtime.deserialize_cuda_engine(plan)
+        if engine is None and not allows_host_code and embeds_plugin(plan):
+            raise KernelError(f"the plan holds native code, {UNLESS_TRUSTED}")
         if engine is None:
             raise tensorrt.failure("could not load the engine")
         trt = tensorrt.module

@@ -1,11 +1,9 @@
-"""What a kernel that updates a tensor in place may overwrite, and what it gets a copy of."""
+"""What a kernel that updates a tensor in place may overwrite, and what it needs a copy of."""
 
 from typing import Any
 
-from trtmc._tensorrt.kernel_layer import add_copy
 from trtmc._tensorrt.network_index import NetworkIndex, Node
 from trtmc._tensorrt.network_notes import Place
-from trtmc._tensorrt.operands import Operand, operand_of
 from trtmc._tensorrt.tracked_network import TrackedNetwork
 
 _VIEWS = ("SHUFFLE", "IDENTITY", "SQUEEZE", "UNSQUEEZE", "SLICE")  # may share their input's memory
@@ -35,7 +33,9 @@ def updated_by(tracked: TrackedNetwork, output: Place) -> Any:
     return tracked.network.get_layer(output.layer).get_input(tracked.notes.updates[output])
 
 
-def _must_last(index: NetworkIndex, tensor: Any, live: set[Node]) -> bool:
+def _must_last(
+    index: NetworkIndex, tensor: Any, live: set[Node], may_overwrite_inputs: bool
+) -> bool:
     """Whether a tensor's memory may be the caller's or a constant's, or is read elsewhere."""
     while (maker := index.producer(tensor)) is not None and maker.kind != "CONSTANT":
         if tensor.is_network_output or index.count_reads(tensor, live) > 1:
@@ -43,20 +43,23 @@ def _must_last(index: NetworkIndex, tensor: Any, live: set[Node]) -> bool:
         if maker.kind not in _VIEWS:
             return False
         tensor = maker.inputs[0]
-    return True
+    return not (may_overwrite_inputs and maker is None and index.count_reads(tensor, live) == 1)
 
 
-def copy_shared_inputs(tracked: TrackedNetwork) -> None:
-    """Gives a kernel a copy of an input that it would overwrite, unless the engine records that."""
-    if not tracked.notes.updates:
-        return
+def unprotected_updates(
+    tracked: TrackedNetwork, may_overwrite_inputs: bool = False
+) -> list[tuple[Node, int]]:
+    """Returns each layer with the input that it would overwrite, and must not."""
+    if not (tracked.notes.updates and tracked.tensorrt.has_aliasing):
+        return []
     index = NetworkIndex(tracked.network)
     live = index.live_nodes()
     recorded = {place for chain in update_chains(tracked, index) for place in chain}
-    for place, position in list(tracked.notes.updates.items()):
-        node = index.nodes[place.layer or 0]
-        source = node.inputs[position]
-        if node in live and place not in recorded and _must_last(index, source, live):
-            found = operand_of(tracked, source, "an input")
-            own = found.carrier.carrying_type(found.type) if found.carrier else found.type
-            node.layer.set_input(position, add_copy(tracked, Operand(source, own)))
+    updates = tracked.notes.updates.items()
+    return [
+        (node, position)
+        for node, position in (
+            (index.nodes[at.layer or 0], i) for at, i in updates if at not in recorded
+        )
+        if node in live and _must_last(index, node.inputs[position], live, may_overwrite_inputs)
+    ]

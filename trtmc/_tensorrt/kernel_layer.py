@@ -22,14 +22,15 @@ from trtmc._tensorrt.operands import CAST_BY_VALUE, Operand, constant_operand
 from trtmc._tensorrt.runtime_sizes import add_marked_indices
 from trtmc._tensorrt.size_checks import warn_of_static_fault
 from trtmc._tensorrt.tracked_network import TrackedNetwork
+from trtmc._tensorrt.unfinalized import check_when_built
 
 Use = tuple[Call, Sequence[Operand]]
 Constants = dict[str, np.ndarray]  # the inputs of a call that were given as arrays
 
 # The plugin has these kernels built in.
-_PACK, _UNPACK = "trtmc.pack_bytes", "trtmc.unpack_bytes"
+PACK_BYTES, UNPACK_BYTES = "trtmc.pack_bytes", "trtmc.unpack_bytes"
 _COPY, _MARK_ROWS = "trtmc.copy", "trtmc.mark_rows"
-BUILT_IN_KERNELS = _PACK, _UNPACK, _COPY, _MARK_ROWS
+BUILT_IN_KERNELS = PACK_BYTES, UNPACK_BYTES, _COPY, _MARK_ROWS
 
 _draft_numbers = itertools.count()
 
@@ -143,7 +144,7 @@ def cast_operand(tracked: TrackedNetwork, operand: Operand, dtype: DType) -> Ope
         return Operand(operand.value.astype(dtype.numpy), cast)
     check_cast(tracked, operand, dtype)
     if operand.carrier:
-        operand = _convert(tracked, _UNPACK, operand, dtypes.INT32)
+        operand = _convert(tracked, UNPACK_BYTES, operand, dtypes.INT32)
     both = (dtype, operand.type.dtype)
     # TensorRT converts uint8 only to and from floats.
     if dtypes.UINT8 in both and not any(each.is_float for each in both):
@@ -169,16 +170,14 @@ def _plugin_layer(
     call, operands = use
     carriers = [output_carrier(tracked, output, operands) for output in call.outputs]
     ranks = [len(each.type.shape) for each in operands]
-    spec_of = functools.partial(
-        shape_spec,
-        ranks=ranks,
-        inputs=[each.carrier for each in operands],
-        outputs=carriers,
-        engine_id=tracked.notes.engine_id,
-    )
+    input_carriers, notes = [each.carrier for each in operands], tracked.notes
+
+    def spec_of(own: Call) -> str:
+        return shape_spec(own, ranks, input_carriers, carriers, notes.engine_id)
+
     spec, draft = spec_of(call), None
     load_plugin().check_layer(kernel_name, spec)
-    if call.table:
+    if call.table or not notes.has_builder:
         draft = Draft(next(_draft_numbers), call, spec_of, constants)
         spec = f"draft {draft.number}\n{spec}"
     inputs = [
@@ -209,7 +208,15 @@ def _add_layers(
             results[-1].value.name = f"{layer.name}:{i}"
             notes.add_plugin_output(Place(index, i), output.dtype, carrier, output.updates)
         added.append((index, results))
+    check_when_built(tracked, [draft.number for _, draft in wanted if draft])
     return added
+
+
+def rewrite_contracts(tracked: TrackedNetwork) -> None:
+    """Gives the drafts the id that their engine has got since they were added."""
+    for index, draft in tracked.live_drafts().items():
+        name = tracked.notes.kernel_layers[index]
+        load_plugin().revise_draft(name, draft.number, draft.spec_of(draft.call))
 
 
 def _convert(tracked: TrackedNetwork, kernel_name: str, operand: Operand, dtype: DType) -> Operand:
@@ -227,7 +234,7 @@ def _to_plugin(tracked: TrackedNetwork, operand: Operand) -> Operand:
     if place := tracked.look_up(notes.unpacked, operand.value):
         return Operand(place.tensor(tracked.network), operand.type, notes.carriers[place])
     return _convert(
-        tracked, _PACK, cast_operand(tracked, operand, dtypes.INT32), operand.type.dtype
+        tracked, PACK_BYTES, cast_operand(tracked, operand, dtypes.INT32), operand.type.dtype
     )
 
 

@@ -31,7 +31,7 @@ class Place:
 
 @dataclass(frozen=True)
 class Draft:
-    """A kernel layer whose table a tuner can still revise. plugin/core/drafts.h says how."""
+    """A kernel layer whose contract can still be revised. plugin/core/drafts.h says how."""
 
     number: int
     call: Call
@@ -56,13 +56,13 @@ class NetworkNotes:
     Attributes:
         kernel_layers: The name of each kernel layer's kernel.
         calls: The call of each, with its table as it was last revised.
-        drafts: The kernel layers whose kernels have a search.
+        drafts: The kernel layers whose kernels have a search, or in a user's own network, all.
         plugin_halves: Whether each output of a plugin is fp16. A weakly typed network does not say.
         carriers: The true type of each tensor that travels as int32.
         unpacked: For a bool tensor that was made from a kernel's carried output, that output.
         updates: For an output that updates an input in place, that input's position in its layer.
         trims: The gathers that cut a kernel's padded output down to its count.
-        profiles: The optimization profiles that EngineBuilder was given.
+        profiles: The optimization profiles that EngineBuilder or finalize was given.
     """
 
     def __init__(self) -> None:
@@ -158,6 +158,9 @@ class NetworkNotes:
 
     def add_profile(self, shapes: ProfileShapes) -> None:
         self._profiles.append(dict(shapes))
+
+    def set_profiles(self, profiles: Sequence[ProfileShapes]) -> None:
+        self._profiles[:] = map(dict, profiles)
 
     def set_fp32_layers(self, layers: Mapping[int, Fp32Node]) -> None:
         self._fp32_layers = layers

@@ -15,7 +15,7 @@ _Result = TypeVar("_Result")
 _SIZES = range(2**31)
 
 
-def _checked_range(name: str, given: Any) -> list[tuple[int, ...]]:
+def checked_range(name: str, given: Any) -> list[tuple[int, ...]]:
     try:
         min_shape, opt_shape, max_shape = shapes = [tuple(shape) for shape in given]
         if all(is_integer(size) and int(size) in _SIZES for shape in shapes for size in shape):
@@ -48,13 +48,24 @@ def checked_profile(
                 kind = "gives a shape" if tensor.is_shape_tensor else "is dynamic"
                 raise ValueError(f"the input {name!r}, {operand.type}, {kind}; give its range")
             continue
-        sizes = _checked_range(name, shapes[name])
+        sizes = checked_range(name, shapes[name])
         for shape in [] if tensor.is_shape_tensor else sizes:
             if not operand.type.admits(shape):
                 raise ValueError(f"the input {name!r} is {operand.type}, so it cannot be {shape}")
         carry = operand.carrier.carrying_shape if operand.carrier else tuple
         ranges.append((tensor, [carry(shape) for shape in sizes]))
     return ranges
+
+
+def tensorrt_profile(
+    tracked: TrackedNetwork, builder: Any, shapes: Mapping[str, ShapeRange]
+) -> Any:
+    """Returns a builder's `IOptimizationProfile` with these ranges."""
+    profile = builder.create_optimization_profile()
+    for tensor, sizes in checked_profile(tracked, shapes):
+        describe = profile.set_shape_input if tensor.is_shape_tensor else profile.set_shape
+        describe(tensor.name, *sizes)
+    return profile
 
 
 @contextlib.contextmanager

@@ -187,7 +187,7 @@ class Tuner:
     ) -> None:
         """Tunes a network's kernels, and writes a table of configs into each of their layers.
 
-        `EngineBuilder` does this itself. With a builder of your own, call it just before you build.
+        `EngineBuilder` and `trtmc.finalize` do this themselves.
 
         Args:
             network: A TensorRT `INetworkDefinition`.
@@ -330,3 +330,9 @@ class Tuner:
         )
         cut = "" if contest.complete else ", cut short"
         say(f"{title}: {names[winner]}, {entry.microseconds} us, the best of {len(times)}{cut}")
+
+
+def with_cached_configs(tuner: Tuner, kernel: Kernel) -> Kernel:
+    """Returns a kernel with all that a tuner's cache has for it, at any sizes. It times nothing."""
+    tuner._cache.refresh()
+    return tuner._tuned(kernel)

@@ -16,7 +16,7 @@ from trtmc._cuda.frameworks import Framework
 from trtmc._library.kernel_library import read_library
 from trtmc._library.module import Module, library_of, load_module
 from trtmc._plugin.direct_call import run_call, standalone_layer
-from trtmc._plugin.library import load_plugin
+from trtmc._plugin.library import check_kernel_name, load_plugin
 from trtmc._signature.binding import bind, name_arguments
 from trtmc._signature.call import Call, TensorType
 from trtmc._signature.dispatch_table import UNSET, Choice, Usage
@@ -286,6 +286,21 @@ def load_kernel(
     """
     if reference is not None and not callable(reference):
         raise TypeError(f"the reference must be a function, not {reference!r}")
+    kernel = read_kernel(library, function, name=name, signature=signature, search=search)
+    load_plugin().load_kernel(kernel.library, kernel.function, kernel.name)
+    register_everywhere(load_plugin())
+    return replace(kernel, reference=reference)
+
+
+def read_kernel(
+    library: PathLike | Module,
+    function: str | None = None,
+    *,
+    name: str | None = None,
+    signature: str | None = None,
+    search: Search | None = None,
+) -> Kernel:
+    """As `load_kernel`, but runs none of the library's code, which may be for another machine."""
     module = library if isinstance(library, Module) else load_module(library)
     path, signatures = library_of(module), module.signatures
     if function is None and signatures:
@@ -307,10 +322,8 @@ def load_kernel(
     search = carried if search is None else checked_search(search)
     parsed = parse_signature(text)
     kernel = Kernel(
-        name, path, function, parsed.text, search and search.fitted(parsed), reference=reference
+        check_kernel_name(name), path, function, parsed.text, search and search.fitted(parsed)
     )
     if signature is None:  # the launches are in the names of the library's own
         kernel = replace(kernel, _launches=read_library(path).launches.get(function, ()))
-    load_plugin().load_kernel(path, function, name)
-    register_everywhere(load_plugin())
     return kernel

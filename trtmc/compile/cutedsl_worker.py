@@ -12,6 +12,7 @@ import cutlass.cute  # noqa: F401
 from trtmc._signature.search import MARK
 from trtmc.compile.cutedsl import variant_symbol
 from trtmc.compile.manifest import check_function_name
+from trtmc.compile.options import target_machine
 from trtmc.compile.scripts import SEARCH, chosen_search, serve
 from trtmc.errors import CompileError
 
@@ -44,7 +45,8 @@ def _write(functions: Any, rename: str | None, suffix: str, target: str, folder:
             function_name=variant_symbol(function + suffix, target),
             enable_pic=True,
             export_only_tvm_ffi_symbols=True,
-            host_cpu="x86-64",  # by default, the host code would need this machine's CPU
+            # By default, the host code would need this machine's own CPU.
+            host_cpu="x86-64" if target_machine() == "x86_64" else "generic",
         )
 
 

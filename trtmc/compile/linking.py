@@ -11,6 +11,7 @@ from trtmc._base.packaged import packaged, tvm_ffi_folder
 from trtmc._base.temporary import temporary_folder
 from trtmc._library.kernel_library import FUNCTION_PREFIX
 from trtmc.compile.cache import Files, cached, digests_of
+from trtmc.compile.options import target_machine
 from trtmc.compile.sources import Source, joined
 from trtmc.compile.toolchain import Toolchain, installed_versions, report, run
 
@@ -23,6 +24,10 @@ _LAUNCHER = (
     *("launcher/kernel_parameters", "launcher/launch_arguments"),
     *("launcher/launch_plan", "launcher/loaded_kernel", "launcher/plain_launcher"),
 )
+_ENTRIES = {
+    "x86_64": "endbr64\nmov ${}, %edi\njmp trtmc_launch\n",
+    "aarch64": "hint 34\nmov w0, {}\nb trtmc_launch\n",
+}
 _STACK = '.section .note.GNU-stack, "", @progbits\n'
 
 
@@ -74,10 +79,10 @@ def embedded(symbols: Sequence[str], data: bytes) -> Files:
 
 def launcher_entries(functions: Sequence[str], data: bytes) -> Files:
     """Returns the counterpart of entries.S, for a launcher that is linked with host code."""
-    source = ".text\n"
+    source = ".text\n.balign 16\n"
     for index, name in enumerate(FUNCTION_PREFIX + each for each in functions):
         source += f".globl {name}\n.type {name}, @function\n{name}:\n"
-        source += f"endbr64\nmov ${index}, %edi\njmp trtmc_launch\n"
+        source += _ENTRIES[target_machine()].format(index)
     return {"entries.s": (source + _STACK).encode()} | embedded(["trtmc_launch_data"], data)
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from trtmc._base.temporary import temporary_folder
 from trtmc.compile.cache import Files
-from trtmc.compile.options import DEFAULT_ARCHITECTURES, CudaOptions, ptx_target
+from trtmc.compile.options import CudaOptions, default_architectures, ptx_targets
 from trtmc.compile.sources import Source, joined
 from trtmc.compile.toolchain import Toolchain, near, run
 
@@ -23,11 +23,9 @@ def _ask(nvcc: Path, question: str) -> str:
 
 def _target_flags(nvcc: Path, options: CudaOptions) -> list[str]:
     known = _ask(nvcc, "--list-gpu-code").split()
-    targets = options.architectures or [a for a in DEFAULT_ARCHITECTURES if f"sm_{a}" in known]
+    targets = options.architectures or [a for a in default_architectures() if f"sm_{a}" in known]
     flags = [f"-gencode=arch=compute_{each},code=sm_{each}" for each in targets]
-    if ptx := ptx_target(targets):
-        flags.append(f"-gencode=arch=compute_{ptx},code=compute_{ptx}")
-    return flags
+    return flags + [f"-gencode=arch=compute_{each},code=compute_{each}" for each in ptx_targets(targets)]
 
 
 def compile_unit(

@@ -8,14 +8,14 @@ from pathlib import Path
 from typing import Any
 
 from trtmc._base.extras import require
-from trtmc._base.packaged import find_installed
 from trtmc.compile.cache import Files
-from trtmc.compile.options import DEFAULT_ARCHITECTURES, Architecture, CudaOptions, ptx_target
+from trtmc.compile.cuda_wheels import EXTRAS, cuda_major, find_in_wheels
+from trtmc.compile.options import Architecture, CudaOptions, default_architectures, ptx_targets
 from trtmc.compile.sources import Source, joined
-from trtmc.compile.toolchain import WHEELS, near, wheel_file
+from trtmc.compile.toolchain import near, wheel_file
 from trtmc.errors import CompileError
 
-_LIBRARIES = {"NVRTC": "lib/libnvrtc.so.13", "nvFatbin": "lib/libnvfatbin.so.13"}
+_LIBRARIES = {"NVRTC": "lib/libnvrtc.so.{}", "nvFatbin": "lib/libnvfatbin.so.{}"}
 # NVRTC has no C library. These names get what kernels commonly want from one.
 _C_HEADERS = (
     "assert",
@@ -36,7 +36,7 @@ _FROM_LIBCUDACXX = "#include <cuda/std/{}>\nnamespace std {{ using namespace ::c
 
 
 def is_installed() -> bool:
-    return all(find_installed(f"{WHEELS}/{each}") for each in _LIBRARIES.values())
+    return all(find_in_wheels(each.format(cuda_major())) for each in _LIBRARIES.values())
 
 
 def lacks_host_library(log: str) -> bool:
@@ -55,11 +55,12 @@ def _standard_headers() -> dict[bytes, bytes]:
 @functools.cache
 def _bindings() -> tuple[Any, Any]:
     for what, library in _LIBRARIES.items():
-        path = wheel_file(library, what)
+        path = wheel_file(library.format(cuda_major()), what)
         # Unless they are loaded, the bindings and NVRTC look for these on the system's path.
         for each in (*path.parent.glob("libnvrtc-builtins.so.*"), path):
             ctypes.CDLL(str(each))
-    return require("cuda.bindings.nvrtc", "cuda"), require("cuda.bindings.nvfatbin", "cuda")
+    extra = EXTRAS[cuda_major()]
+    return require("cuda.bindings.nvrtc", extra), require("cuda.bindings.nvfatbin", extra)
 
 
 def _call(function: str, *arguments: Any) -> Any:
@@ -104,9 +105,9 @@ def _bundle(results: dict[Architecture, Files]) -> bytes:
     try:
         for target, files in results.items():
             fatbin.add_cubin(handle, files["cubin"], len(files["cubin"]), str(target), "")
-        if newest := ptx_target(results):
-            ptx = results[newest]["ptx"]
-            fatbin.add_ptx(handle, ptx, len(ptx), str(newest), "", "")
+        for target in ptx_targets(results):
+            ptx = results[target]["ptx"]
+            fatbin.add_ptx(handle, ptx, len(ptx), str(target), "", "")
         data = bytearray(fatbin.size(handle))
         fatbin.get(handle, data)
         return bytes(data)
@@ -132,14 +133,14 @@ def compile_unit(
 
     _bindings()
     cuda = wheel_file("include/cuda_fp16.h", "CUDA's runtime, with its headers,").parent
-    others = (find_installed(f"{WHEELS}/include/{each}") for each in ("cccl/cuda", "crt"))
+    others = (find_in_wheels(f"include/{each}") for each in ("cccl/cuda", "cuda", "crt"))
     folders: list[str | Path] = [*options.includes, cuda, *(each.parent for each in others if each)]
     flags = ["--std=c++17", "--frandom-seed=0", "--device-as-default-execution-space"]
     flags += ["--no-cache"]  # for its own cache, NVRTC would start the driver
     flags += [f"-I{near(each)}" for each in folders]
     flags += [f"-D{each}" for each in options.defines]
     flags += ["--use_fast_math"] * options.fast_math + list(options.options)
-    text, targets = joined(sources), options.architectures or DEFAULT_ARCHITECTURES
+    text, targets = joined(sources), options.architectures or default_architectures(cuda_major())
     work = functools.partial(_compile, os.fsencode(path), text, flags, kernel)
     with ThreadPoolExecutor(threads) as pool:
         outcomes = list(pool.map(work, targets))

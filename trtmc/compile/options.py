@@ -1,6 +1,7 @@
 """GPU architectures, and the options of a CUDA C++ compilation. Each is checked as it enters."""
 
 import os
+import platform
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -19,7 +20,19 @@ class Architecture:
         return f"{self.capability}{self.suffix}"
 
 
-DEFAULT_ARCHITECTURES = tuple(Architecture(each) for each in (75, 80, 86, 89, 90, 100, 120))
+_THOR = Architecture(110)  # which CUDA 12 does not know
+
+
+def target_machine() -> str:
+    """Returns the processor that libraries are made for. Only Bazel's rules name another."""
+    return os.environ.get("TRTMC_BAZEL_TARGET_MACHINE") or platform.machine()
+
+
+def default_architectures(cuda_major: int = 13) -> list[Architecture]:
+    """On aarch64, they include those of Jetson Orin, Jetson Thor and DGX Spark."""
+    further = (87, 110, 121) if target_machine() == "aarch64" else ()
+    found = sorted(map(Architecture, (75, 80, 86, 89, 90, 100, 120, *further)))
+    return [each for each in found if each != _THOR or cuda_major > 12]
 
 
 def listed(value: Any) -> list[Any]:
@@ -38,9 +51,11 @@ def parse_architectures(names: Architectures) -> tuple[Architecture, ...]:
     return tuple(sorted(found))
 
 
-def ptx_target(targets: Iterable[Architecture]) -> Architecture | None:
-    """Returns the newest architecture whose PTX also serves later GPUs."""
-    return max((each for each in targets if not each.suffix), default=None)
+def ptx_targets(targets: Iterable[Architecture]) -> list[Architecture]:
+    """Returns the newest architecture whose PTX serves later GPUs, and on aarch64 one for Thor."""
+    plain = sorted(each for each in targets if not each.suffix)
+    lacks_thor = target_machine() == "aarch64" and _THOR not in plain
+    return sorted({*plain[-1:], *[each for each in plain if lacks_thor and each < _THOR][-1:]})
 
 
 def thread_count(threads: int | None) -> int:

@@ -15,7 +15,8 @@ from trtmc._base.temporary import run_child, temporary_folder
 from trtmc._base.workers import worker_command, worker_environment
 from trtmc._signature.search import Search
 from trtmc.compile.cache import DEPENDENCIES, VARIABLE, Files, cached, digests_of
-from trtmc.compile.options import DEFAULT_ARCHITECTURES, Architecture
+from trtmc.compile.cuda_wheels import cuda_major, find_in_wheels
+from trtmc.compile.options import Architecture, default_architectures
 from trtmc.compile.script_reads import ScriptReads
 from trtmc.compile.toolchain import installed_versions, report
 from trtmc.errors import CompileError, TrtmcError
@@ -43,11 +44,18 @@ def targets_for(script: Script, architectures: Sequence[Architecture]) -> list[A
     Neither CuTe DSL nor Triton compiles for older GPUs. A list may have those for nvcc.
     """
     targets = [
-        each for each in architectures or DEFAULT_ARCHITECTURES if each.capability >= _OLDEST
+        each for each in architectures or default_architectures(cuda_major()) if each.capability >= _OLDEST
     ]
     if not targets:
         raise CompileError(f"{script} needs architecture {_OLDEST} or newer; name one")
     return targets
+
+
+def _triton_defaults() -> dict[str, str]:
+    """For Blackwell, Triton's own ptxas makes code that needs a driver for CUDA 13."""
+    ptxas = find_in_wheels("bin/ptxas") if cuda_major() == 12 else None
+    names = ("TRITON_PTXAS_PATH", "TRITON_PTXAS_BLACKWELL_PATH") if ptxas else ()
+    return {"TRITON_DEFAULT_FP_FUSION": "1"} | dict.fromkeys(names, str(ptxas))
 
 
 def _run_worker(
@@ -67,7 +75,7 @@ def _run_worker(
         status, printed = run_child(
             worker_command(f"trtmc.compile.{worker}", folder),
             json.dumps(order),
-            env={"TRITON_DEFAULT_FP_FUSION": "1"} | worker_environment() | environment,
+            env=_triton_defaults() | worker_environment() | environment,
         )
         finished = status == 0 and (folder / DEPENDENCIES).exists()
         log = printed or ("" if finished else f"it ended with {status}")

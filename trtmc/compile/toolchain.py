@@ -1,6 +1,7 @@
 """Finds the compilers and their headers, and runs them."""
 
 import os
+import platform
 import shlex
 import shutil
 import sys
@@ -13,15 +14,16 @@ from trtmc._base.files import PathLike
 from trtmc._base.log import relay_compiler
 from trtmc._base.packaged import find_installed
 from trtmc._base.temporary import run_child
+from trtmc.compile.cuda_wheels import EXTRAS, cuda_major, find_in_wheels
 from trtmc.errors import CompileError, TrtmcError
-
-WHEELS = "nvidia/cu13"
 
 
 def wheel_file(relative: str, what: str) -> Path:
-    if (path := find_installed(f"{WHEELS}/{relative}")) is None:
-        raise missing(what, "cuda")
-    return path
+    if path := find_in_wheels(relative):
+        return path
+    if relative == "bin/nvcc" and cuda_major() == 12:
+        raise CompileError("this needs nvcc, which no wheel for CUDA 12 has; name a --toolkit")
+    raise missing(what, EXTRAS[cuda_major()])
 
 
 def cutlass_includes() -> list[str]:
@@ -32,7 +34,7 @@ def cutlass_includes() -> list[str]:
 
 def installed_versions() -> list[str]:
     """Lists the versions of the wheels that hold compilers, their headers and their libraries."""
-    starts = ("nvidia_", "triton", "pytorch_triton", "apache_tvm_ffi", "torch-")
+    starts = ("nvidia_", "cuda_bindings", "triton", "pytorch_triton", "apache_tvm_ffi", "torch-")
     folders = [each for each in sys.path if os.path.isdir(each)]
     return [
         name
@@ -78,7 +80,7 @@ class Toolchain:
     def _in_toolkit(self, relative: str, what: str) -> Path:
         if self.toolkit is None:
             return wheel_file(relative, what)
-        for folder in ("", "targets/x86_64-linux"):
+        for folder in ("", f"targets/{platform.machine()}-linux", "targets/sbsa-linux"):
             for name in (relative, relative.replace("lib/", "lib64/", 1)):
                 if (path := Path(self.toolkit, folder, name)).exists():
                     return path.absolute()

@@ -32,6 +32,15 @@ class GraphView(GraphIndex, abc.ABC):
         self._constants: set[Node] = set()
         self._operations: dict[Node, Operation] = {}
 
+    @property
+    @abc.abstractmethod
+    def knows_its_range(self) -> bool:
+        """Whether the probes include the largest shapes that the engine will take."""
+
+    @abc.abstractmethod
+    def known_type(self, tensor: Any) -> TensorType:
+        """As `type_of`, but raises an error that names a tensor whose type is unknown."""
+
     @abc.abstractmethod
     def inputs(self) -> list[Any]:
         """Returns the graph's inputs."""

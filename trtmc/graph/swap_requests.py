@@ -10,28 +10,28 @@ from trtmc._base.log import warn
 from trtmc.byok.kernel import Kernel, signature_of
 from trtmc.errors import GraphError
 from trtmc.graph.algebra import Algebra
+from trtmc.graph.graph_view import GraphView
 from trtmc.graph.matching import Match, find_matches, list_matches
-from trtmc.graph.view import NetworkView
 
 _LAYER_NORM = "layer_norm"
 _LAYER_NORM_WITHOUT_BIAS = """x, weight: vector, eps: float ->
     (x - mean(x)) / sqrt(mean((x - mean(x)) ** 2) + eps) * weight"""
 
 
-def _with_whole_vectors(view: NetworkView, match: Match, takes_bias: bool) -> Match:
+def _with_whole_vectors(view: GraphView, match: Match, takes_bias: bool) -> Match:
     """Gives a LayerNorm a weight and a bias of full length, where it has one number or none."""
-    inputs, row = dict(match.inputs), view.operand(match.inputs["x"]).type
+    inputs, row = dict(match.inputs), view.known_type(match.inputs["x"])
     for name in ("weight", "bias"):
         number = Algebra(view).number(inputs[name]) if name in inputs else 0
         if name == "bias" and number == 0 and not takes_bias:
             inputs.pop(name, None)
         elif number is not None and row.shape[-1] > 0:
             weight = match.inputs["weight"]
-            inputs[name] = np.full(row.shape[-1], number, view.operand(weight).type.dtype.numpy)
+            inputs[name] = np.full(row.shape[-1], number, view.known_type(weight).dtype.numpy)
     return dataclasses.replace(match, inputs=inputs)
 
 
-def _layer_norms(view: NetworkView, kernel: Kernel, shared: bool) -> list[Match]:
+def _layer_norms(view: GraphView, kernel: Kernel, shared: bool) -> list[Match]:
     whole = list_matches(view, _LAYER_NORM, shared)
     taken = {name for each in whole for name in each.layers}
     others = list_matches(view, _LAYER_NORM_WITHOUT_BIAS, shared)
@@ -72,7 +72,7 @@ def _scalar_targets(kernel: Kernel, match: Match, given: Mapping[str, Any]) -> d
 
 
 def swap_requests(
-    view: NetworkView, pattern: str, kernel: Kernel, given: Mapping[str, Any], shared: bool
+    view: GraphView, pattern: str, kernel: Kernel, given: Mapping[str, Any], shared: bool
 ) -> list[tuple[Any, list[Any], dict[str, Any]]]:
     """Returns the kernel's inputs, outputs and scalars for each instance. There is at least one."""
     if pattern == _LAYER_NORM:

@@ -101,14 +101,17 @@ def bound_call(kernel: Kernel, named: Mapping[str, Any], cast: bool, cast_floats
     return call
 
 
-def _check_outputs(plan: Plan, cast: bool, cast_floats: bool) -> None:
-    name, made = plan.kernel.name, plan.call.outputs
-    if len(plan.outputs) != len(made) or not any(plan.outputs):
+def check_outputs(
+    name: str, call: Call, olds: Sequence[Operand | None], cast: bool, cast_floats: bool
+) -> None:
+    """Refuses a kernel whose outputs cannot stand for the old tensors."""
+    made = call.outputs
+    if len(olds) != len(made) or not any(olds):
         raise GraphError(
             f"{name} has the outputs {', '.join(each.name for each in made)}; name a tensor for "
             "each, or None for one that is not needed"
         )
-    for own, old in zip(made, plan.outputs, strict=True):
+    for own, old in zip(made, olds, strict=True):
         if old is None:
             continue
         mismatch = f"{name}: its output {own.name!r} is {own.type}, but {old.value.name!r} is"
@@ -128,6 +131,15 @@ def _tensors(operands: Any) -> list[Any]:
     return [each for each in values if not isinstance(each, np.ndarray)]
 
 
+def inputs_by_name(kernel: Kernel, inputs: Sequence[Any] | Mapping[str, Any]) -> Mapping[str, Any]:
+    if isinstance(inputs, Mapping):
+        return inputs
+    names = [spec.name for spec in signature_of(kernel).inputs]
+    if len(inputs) > len(names):
+        raise GraphError(f"{kernel.name} takes {', '.join(names)}, not {len(inputs)} inputs")
+    return dict(zip(names, inputs, strict=False))
+
+
 def plan_swap(
     view: NetworkView,
     kernel: Kernel,
@@ -141,12 +153,7 @@ def plan_swap(
         raise TypeError(f"kernel must come from trtmc.load_kernel, and not be {kernel!r}")
     if not isinstance(inputs, Sequence | Mapping) or not isinstance(outputs, Sequence):
         raise TypeError("inputs and outputs must be lists of tensors")
-    if not isinstance(inputs, Mapping):
-        names = [spec.name for spec in signature_of(kernel).inputs]
-        if len(inputs) > len(names):
-            raise GraphError(f"{kernel.name} takes {', '.join(names)}, not {len(inputs)} inputs")
-        inputs = dict(zip(names, inputs, strict=False))
-    named = named_arguments(kernel, (), {**inputs, **scalars})
+    named = named_arguments(kernel, (), {**inputs_by_name(kernel, inputs), **scalars})
     for name in input_names(kernel, named):
         named[name] = view.operand(named[name], f"{kernel.name}: {name!r}")
     old = [None if each is None else view.operand(each, "an output") for each in outputs]
@@ -161,7 +168,7 @@ def plan_swap(
     call = bound_call(kernel, named, cast, cast_floats)
     region = region_between(view, sources, results, shared)
     plan = Plan(kernel, named, call, region, old, cast or cast_floats)
-    _check_outputs(plan, cast, cast_floats)
+    check_outputs(kernel.name, call, old, cast, cast_floats)
     operands = [check_cast(view.tracked, named[each.name], each.dtype) for each in call.inputs]
     check_call(view.tracked, kernel.name, call, operands)
     for own, each in zip(call.outputs, old, strict=True):

@@ -99,6 +99,9 @@ class NetworkView(NetworkIndex, GraphView):
     def remember(self, operand: Operand) -> None:
         self._operands[id(operand.value)] = operand
 
+    def known_type(self, tensor: Any) -> TensorType:
+        return self.operand(tensor).type
+
     def type_of(self, tensor: Any) -> TensorType | None:
         try:
             return self.operand(tensor).type
@@ -135,7 +138,6 @@ class NetworkView(NetworkIndex, GraphView):
 
     @property
     def knows_its_range(self) -> bool:
-        """Whether the probes include the largest shapes that the engine will take."""
         return bool(self.notes.profiles) or all(map(_fixed_shape, self.inputs()))
 
     def _wanted_probes(self) -> list[list[tuple[Any, Shape]]]:

@@ -7,7 +7,7 @@ from typing import Any
 from trtmc._base.files import PathLike
 from trtmc._base.samples import converted_input
 from trtmc._bundle.bundle import Bundle
-from trtmc._bundle.kernel_files import scope_for
+from trtmc._bundle.kernel_files import checked_trust, scope_for
 from trtmc._cuda import device
 from trtmc._cuda.frameworks import Framework
 from trtmc._plugin.library import load_plugin
@@ -26,6 +26,7 @@ class Engine:
     Args:
         plan: The serialized engine, as any buffer.
         backend: `"trt"` or `"trt_rtx"`. By default, the one that is installed.
+        trust_kernels: Whether to run the native code that the plan may carry.
 
     Attributes:
         inputs: Each input's `dtype` and `shape`, by its name, with -1 where a size varies.
@@ -35,15 +36,17 @@ class Engine:
         TrtmcError: If there is no GPU, or TensorRT cannot load the plan.
     """
 
-    def __init__(self, plan: Any, *, backend: str | None = None) -> None:
-        self._loaded = LoadedEngine(load_tensorrt(backend), plan)
+    def __init__(
+        self, plan: Any, *, backend: str | None = None, trust_kernels: bool = False
+    ) -> None:
+        self._loaded = LoadedEngine(load_tensorrt(backend), plan, checked_trust(trust_kernels))
         self.inputs: dict[str, TensorType] = self._loaded.inputs
         self.outputs: dict[str, TensorType] = self._loaded.outputs
         self._local = threading.local()
 
     @classmethod
     def load(cls, bundle: PathLike, index: int = 0, *, trust_kernels: bool = False) -> "Engine":
-        """Loads an engine of a bundle, or of an exported folder.
+        """Loads an engine of a bundle or of an exported folder, or a bare plan.
 
         Args:
             bundle: Its path.
@@ -59,8 +62,9 @@ class Engine:
         """
         opened = Bundle(bundle)
         with kernel_scope(scope_for(opened, trust_kernels)):
-            check_bundle(opened)
-            return cls(opened.engine(index), backend=opened.manifest.backend)
+            check_bundle(opened, trust_kernels)
+            plan, backend = opened.engine(index), opened.manifest.backend
+            return cls(plan, backend=backend, trust_kernels=trust_kernels)
 
     def run(
         self,

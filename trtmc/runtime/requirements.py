@@ -8,6 +8,7 @@ from trtmc._cuda import device
 from trtmc._plugin.library import check_kernel_name, load_plugin
 from trtmc._tensorrt.adapter import describe, installed_backends, load_tensorrt
 from trtmc._tensorrt.kernel_scopes import current_scope
+from trtmc._tensorrt.plan_contents import UNLESS_TRUSTED, embeds_plugin
 from trtmc.byok.shipped import find_shipped, load_if_shipped
 from trtmc.errors import BundleError, KernelError
 
@@ -29,19 +30,24 @@ def _is_at_hand(bundle: Bundle, name: str) -> bool:
     return plugin.is_loaded(name)
 
 
-def check_bundle(bundle: Bundle) -> None:
+def _check_kernels(bundle: Bundle, trust_kernels: bool) -> None:
+    absent = [name for name in bundle.manifest.kernels if not _is_at_hand(bundle, name)]
+    is_in_plan = bool(absent) and embeds_plugin(bundle.engine(0))
+    if not absent or (is_in_plan and trust_kernels):
+        return
+    if is_in_plan or absent[0] in listed_kernels(bundle):
+        names = ", ".join(absent)
+        raise KernelError(f"{bundle.path} holds the native code of {names}, {UNLESS_TRUSTED}")
+    raise KernelError(
+        f"{bundle.path} calls a kernel that is not loaded: {', '.join(absent)}; name it with "
+        f"--byok-library LIBRARY --byok-function FUNCTION --byok-name {absent[0]}, or call "
+        "load_byok_kernel"
+    )
+
+
+def check_bundle(bundle: Bundle, trust_kernels: bool = False) -> None:
     manifest = bundle.manifest
-    if absent := [name for name in manifest.kernels if not _is_at_hand(bundle, name)]:
-        if absent[0] in listed_kernels(bundle):
-            raise KernelError(
-                f"{bundle.path} holds the native code of {', '.join(absent)}, which loads only if "
-                "you say so; if you trust it, give --trust-kernels, or trust_kernels=True"
-            )
-        raise KernelError(
-            f"{bundle.path} calls a kernel that is not loaded: {', '.join(absent)}; name it with "
-            f"--byok-library LIBRARY --byok-function FUNCTION --byok-name {absent[0]}, or call "
-            "load_byok_kernel"
-        )
+    _check_kernels(bundle, trust_kernels)
     bound = {name: each for name, each in load_plugin().bound.items() if not find_shipped(name)}
     gpu_here = None if device.why_no_gpu() else device.describe_gpu()
     warn_of_misfits(bound | current_scope(), manifest.engines, gpu_here)
@@ -50,7 +56,7 @@ def check_bundle(bundle: Bundle) -> None:
     if manifest.backend not in installed_backends():
         raise BundleError(f"{bundle.path} needs {built_with}, which is not installed; {cure}")
     tensorrt = load_tensorrt(manifest.backend)
-    if tensorrt.version != manifest.tensorrt_version:
+    if manifest.tensorrt_version not in ("", tensorrt.version):  # TensorRT checks a bare plan's
         raise BundleError(f"{bundle.path} needs {built_with}, but this is {tensorrt}; {cure}")
     tensorrt.require_gpu()
     gpu = device.describe_gpu()

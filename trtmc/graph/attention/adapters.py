@@ -1,5 +1,6 @@
-"""Adds the layers that bring tensors from one layout to another, with sizes that may be dynamic."""
+"""Brings tensors from one layout to another, with sizes that may be dynamic."""
 
+import abc
 import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,9 +10,8 @@ import numpy as np
 
 from trtmc._base import dtypes
 from trtmc._base.dtypes import DType
-from trtmc._tensorrt.operands import add_constant
+from trtmc._signature.call import TensorType
 from trtmc.graph.attention.layouts import BHSD, Layout
-from trtmc.graph.view import NetworkView
 
 Size = Any  # an int, or a shape tensor with one element
 
@@ -24,45 +24,57 @@ class Typed:
     dtype: DType
     sizes: tuple[Size, ...]
 
+    @property
+    def type(self) -> TensorType:
+        return TensorType(self.dtype, tuple(s if isinstance(s, int) else -1 for s in self.sizes))
 
-def _is_same(a: Size, b: Size) -> bool:
+
+def is_same(a: Size, b: Size) -> bool:
     return a is b or (isinstance(a, int) and isinstance(b, int) and a == b)
 
 
-class Adapters:
-    def __init__(self, view: NetworkView) -> None:
-        self._view, self._network, self._trt = view, view.network, view.tensorrt.module
-        self._size_type = view.tensorrt.onnx_dtype(dtypes.INT64)
+class Adapters(abc.ABC):
+    """A TensorRT network and an ONNX graph each give the private steps, in their own terms."""
 
-    def _output(self, layer: Any) -> Any:
-        if layer is None:
-            raise self._view.tensorrt.failure("could not add a layer around an attention kernel")
-        return layer.get_output(0)
+    def __init__(self, size_type: DType) -> None:
+        self._size_type = size_type
 
-    def _constant(self, values: Any, dtype: DType) -> Any:
-        array = np.asarray(values).astype(dtype.numpy)
-        return self._output(add_constant(self._view.tracked, array, dtype, array.shape))
+    @abc.abstractmethod
+    def _constant(self, values: Any, dtype: DType) -> Any: ...
 
+    @abc.abstractmethod
     def _elementwise(self, operation: str, a: Any, b: Any) -> Any:
-        op = getattr(self._trt.ElementWiseOperation, operation)
-        return self._output(self._network.add_elementwise(a, b, op))
+        """`operation` is named as in TensorRT."""
+
+    @abc.abstractmethod
+    def _shape(self, tensor: Any) -> Any: ...
+
+    @abc.abstractmethod
+    def _size_at(self, shape: Any, axis: int) -> Any: ...
+
+    @abc.abstractmethod
+    def _transposed(self, tensor: Any, order: list[int]) -> Any: ...
+
+    @abc.abstractmethod
+    def _reshaped(self, tensor: Any, sizes: Sequence[Size]) -> Any: ...
+
+    @abc.abstractmethod
+    def _resized(self, x: Typed, sizes: Sequence[Size]) -> Any: ...
+
+    @abc.abstractmethod
+    def _cast(self, tensor: Any, dtype: DType) -> Any: ...
+
+    @abc.abstractmethod
+    def _select(self, condition: Any, yes: Any, no: Any) -> Any: ...
 
     def _size_tensor(self, size: Size) -> Any:
         return self._constant([size], self._size_type) if isinstance(size, int) else size
 
-    def _set_shape(self, layer: Any, setting: str, position: int, sizes: Sequence[Size]) -> None:
-        if all(isinstance(each, int) for each in sizes):
-            setattr(layer, setting, tuple(sizes))
-        else:
-            whole = self._network.add_concatenation(list(map(self._size_tensor, sizes)))
-            layer.set_input(position, self._output(whole))
-
     def typed(self, tensor: Any, dtype: DType, shape: Sequence[int]) -> Typed:
         """Reads from the tensor each size that is -1 in `shape`."""
-        whole = self._output(self._network.add_shape(tensor)) if -1 in shape else None
+        whole = self._shape(tensor) if -1 in shape else None
         sizes = (
-            size if size >= 0 else self._output(self._network.add_slice(whole, [axis], [1], [1]))
-            for axis, size in enumerate(shape)
+            size if size >= 0 else self._size_at(whole, axis) for axis, size in enumerate(shape)
         )
         return Typed(tensor, dtype, tuple(sizes))
 
@@ -70,7 +82,7 @@ class Adapters:
         def multiply(a: Size, b: Size) -> Size:
             if isinstance(a, int) and isinstance(b, int):
                 return a * b
-            if _is_same(a, 1):
+            if is_same(a, 1):
                 return b
             return self._elementwise("PROD", self._size_tensor(a), self._size_tensor(b))
 
@@ -84,46 +96,35 @@ class Adapters:
     def transpose(self, x: Typed, order: Sequence[int]) -> Typed:
         if list(order) == sorted(order):
             return x
-        layer = self._network.add_shuffle(x.tensor)
-        layer.first_transpose = [int(axis) for axis in order]
-        return Typed(self._output(layer), x.dtype, tuple(x.sizes[axis] for axis in order))
+        moved = self._transposed(x.tensor, [int(axis) for axis in order])
+        return Typed(moved, x.dtype, tuple(x.sizes[axis] for axis in order))
 
     def reshape(self, x: Typed, sizes: Sequence[Size]) -> Typed:
-        if len(sizes) == len(x.sizes) and all(map(_is_same, sizes, x.sizes)):
+        if len(sizes) == len(x.sizes) and all(map(is_same, sizes, x.sizes)):
             return x
-        layer = self._network.add_shuffle(x.tensor)
-        layer.zero_is_placeholder = False
-        self._set_shape(layer, "reshape_dims", 1, sizes)
-        return Typed(self._output(layer), x.dtype, tuple(sizes))
+        return Typed(self._reshaped(x.tensor, sizes), x.dtype, tuple(sizes))
 
     def resize(self, x: Typed, sizes: Sequence[Size]) -> Typed:
         """Keeps the start of each axis, and repeats an axis of size 1."""
-        if all(map(_is_same, sizes, x.sizes)):
+        if all(map(is_same, sizes, x.sizes)):
             return x
-        strides = [int(not _is_same(each, 1)) for each in x.sizes]
-        layer = self._network.add_slice(x.tensor, [0] * len(sizes), [1] * len(sizes), strides)
-        self._set_shape(layer, "shape", 2, sizes)
-        return Typed(self._output(layer), x.dtype, tuple(sizes))
+        return Typed(self._resized(x, sizes), x.dtype, tuple(sizes))
 
     def cast(self, x: Typed, dtype: DType) -> Typed:
-        if x.dtype == dtype:
-            return x
-        layer = self._view.tensorrt.cast(self._network, x.tensor, dtype)
-        return Typed(self._output(layer), dtype, x.sizes)
+        return x if x.dtype == dtype else Typed(self._cast(x.tensor, dtype), dtype, x.sizes)
 
     def number(self, value: float, dtype: DType, rank: int) -> Typed:
         return Typed(self._constant(np.full([1] * rank, value), dtype), dtype, (1,) * rank)
 
     def combine(self, operation: str, a: Typed, b: Typed | float) -> Typed:
         b = b if isinstance(b, Typed) else self.number(b, a.dtype, len(a.sizes))
-        sizes = tuple(y if _is_same(x, 1) else x for x, y in zip(a.sizes, b.sizes, strict=True))
+        sizes = tuple(y if is_same(x, 1) else x for x, y in zip(a.sizes, b.sizes, strict=True))
         dtype = dtypes.BOOL if operation == "GREATER" else a.dtype
         return Typed(self._elementwise(operation, a.tensor, b.tensor), dtype, sizes)
 
     def select(self, condition: Typed, yes: float, no: float, dtype: DType) -> Typed:
         numbers = (self.number(each, dtype, len(condition.sizes)).tensor for each in (yes, no))
-        layer = self._network.add_select(condition.tensor, *numbers)
-        return Typed(self._output(layer), dtype, condition.sizes)
+        return Typed(self._select(condition.tensor, *numbers), dtype, condition.sizes)
 
     def repeat_heads(self, x: Typed, repeats: int) -> Typed:
         """Repeats each head of a tensor that has the layout BHSD."""
@@ -163,27 +164,3 @@ class Adapters:
             return self.reshape(x, list(sizes.values()))
         x = self.reshape(x, [sizes[role] for role in order])
         return self.transpose(x, list(map(order.index, roles)))
-
-    def matmul(self, a: Typed, b: Typed, transposes_b: bool) -> Typed:
-        how = self._trt.MatrixOperation
-        second = how.TRANSPOSE if transposes_b else how.NONE
-        layer = self._network.add_matrix_multiply(a.tensor, how.NONE, b.tensor, second)
-        return Typed(self._output(layer), a.dtype, (*a.sizes[:-1], b.sizes[-1 - transposes_b]))
-
-    def softmax(self, x: Typed) -> Typed:
-        layer = self._network.add_softmax(x.tensor)
-        layer.axes = 1 << (len(x.sizes) - 1)
-        return Typed(self._output(layer), x.dtype, x.sizes)
-
-    def positions(self, sizes: Sequence[Size], axis: int) -> Typed:
-        """Returns 0, 1, 2 and so on along one axis, with a size of 1 along the others."""
-        if isinstance(length := sizes[axis], int):
-            values = self._constant(np.arange(length), dtypes.INT32)
-        else:
-            layer = self._view.tensorrt.fill(self._network, self._trt.FillOperation.LINSPACE)
-            layer.set_input(0, length)
-            layer.set_input(1, self._constant(0, dtypes.INT32))
-            layer.set_input(2, self._constant([1], dtypes.INT32))
-            values = self._output(layer)
-        line = Typed(values, dtypes.INT32, (length,))
-        return self.reshape(line, [size if i == axis else 1 for i, size in enumerate(sizes)])

@@ -16,14 +16,14 @@ from trtmc.graph.attention.adapters import Adapters, Size, Typed
 from trtmc.graph.attention.finding import Attention
 from trtmc.graph.attention.layouts import MASK_AXES, KernelLayouts
 from trtmc.graph.attention.masks import MASKED, MaskFacts, MaskTerm
-from trtmc.graph.view import NetworkView
+from trtmc.graph.graph_view import GraphView
 
 _AXIS_NAMES = {"B": "the batch", "H": "the heads", "Q": "the queries", "K": "the keys"}
 
 
-def fixed_sizes(view: NetworkView, tensor: Any) -> list[int]:
+def fixed_sizes(view: GraphView, tensor: Any) -> list[int]:
     """Returns a tensor's shape, with the sizes that are the same at all probes, and else -1."""
-    declared, sizes = view.operand(tensor).type.shape, view.sizes(tensor)
+    declared, sizes = view.known_type(tensor).shape, view.sizes(tensor)
     if sizes is None:
         return list(declared)
     return [each[0] if len(set(each)) == 1 else -1 for each in zip(*sizes, strict=True)]
@@ -33,7 +33,7 @@ class KernelMasks:
     """Serves the instances of one replacement. Those that have one mask share its layers."""
 
     def __init__(
-        self, view: NetworkView, adapters: Adapters, kernel: Kernel, layouts: KernelLayouts
+        self, view: GraphView, adapters: Adapters, kernel: Kernel, layouts: KernelLayouts
     ) -> None:
         self._view, self._adapters, self._kernel, self._layouts = view, adapters, kernel, layouts
         self._facts = MaskFacts(Algebra(view), view.knows_its_range)
@@ -64,7 +64,7 @@ class KernelMasks:
     def _check(self, attention: Attention, term: MaskTerm, query_type: DType) -> None:
         name, spec = self._kernel.name, self._layouts.specs.get("mask")
         what = f"{term.tensor.name!r}, the mask of the attention at {attention.nodes[-1].name!r}"
-        hint = "" if self._view.knows_its_range else ", or add the builder's profile first"
+        hint = "" if self._view.knows_its_range else ", or give the inputs' ranges first"
         if spec is None:
             raise GraphError(f"{name} takes no mask, and so would drop {what}; give it one{hint}")
         if not self.dtype(query_type).is_float and not self._facts.only_hides(term):
@@ -97,7 +97,7 @@ class KernelMasks:
         """Returns what a term adds, with four axes, of size 1 where it does not vary."""
         view, adapters = self._view, self._adapters
         shape, varying = fixed_sizes(view, term.tensor), self._facts.varying_axes(term.tensor)
-        x = adapters.typed(term.tensor, view.operand(term.tensor).type.dtype, shape)
+        x = adapters.typed(term.tensor, view.known_type(term.tensor).dtype, shape)
         if term.kind == "add":
             x = x if term.factor == 1 else adapters.combine("PROD", x, term.factor)
             x = adapters.cast(adapters.combine("MAX", x, -MASKED), dtype)
