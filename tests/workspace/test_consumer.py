@@ -1,5 +1,7 @@
 """Another Bazel module uses the public rules."""
 
+import re
+
 import pytest
 
 from tests.support import manual
@@ -56,3 +58,44 @@ def test_gpu_tests_ask_for_gpu_workers(tmp_path):
         "//tests:networks_test",
         "//tests:torch_test",
     }
+
+
+_ORDERED = r'bazel_dep\(name = "(rules_python|trtmc)"'
+_OWN_PYTHON = {
+    "MODULE.bazel": """module(name = "rules_python")
+bazel_dep(name = "trtmc", version = "0.1.0")
+use_repo(use_extension("@trtmc//tools/pins:extension.bzl", "pins"), "trtmc_python_3_11")
+register_toolchains("//:default")
+""",
+    "BUILD.bazel": """load("//python:defs.bzl", "py_runtime", "py_runtime_pair")
+py_runtime(
+    name = "runtime",
+    files = ["@trtmc_python_3_11//:files"],
+    interpreter = "@trtmc_python_3_11//:interpreter",
+    python_version = "PY3",
+)
+py_runtime_pair(name = "pair", py3_runtime = ":runtime")
+toolchain(name = "default", toolchain = ":pair", toolchain_type = "//python:toolchain_type")
+""",
+}
+
+
+@pytest.mark.parametrize("is_trtmc_first", [False, True])
+def test_a_rules_python_whose_default_is_3_11(consumer, is_trtmc_first):
+    for name, text in _OWN_PYTHON.items():
+        (consumer.checkout / "tools/modules/rules_python" / name).write_text(text)
+    module = consumer.path / "MODULE.bazel"
+    lines = module.read_text().splitlines(keepends=True)
+    first, last = (i for i, line in enumerate(lines) if re.match(_ORDERED, line))
+    if ("trtmc" in lines[first]) != is_trtmc_first:
+        lines[first], lines[last] = lines[last], lines[first]
+    module.write_text("".join(lines))
+
+    assert "1 test passes" in consumer.bazel("test", "//...")
+    repositories = {
+        target: set(re.findall(r"(trtmc_\w+)//", consumer.bazel("cquery", f"deps({target})")))
+        for target in ("//:kernels_test", "@trtmc//trtmc:command")
+    }
+    assert {"trtmc_python_3_11", "trtmc_wheels_3_11"} <= repositories["//:kernels_test"]
+    assert "trtmc_runtime" in repositories["@trtmc//trtmc:command"]
+    assert "trtmc_wheels_3_11" not in repositories["@trtmc//trtmc:command"]

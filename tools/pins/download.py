@@ -108,12 +108,12 @@ def pip_command() -> list[str]:
     raise DownloadError(f"{sys.executable} has neither pip nor ensurepip; install python3-pip")
 
 
-def pip_download(requirement: str, platforms: list[str], folder: Path) -> Path:
-    """Downloads one wheel for the pinned Python into `folder`, and returns it."""
+def pip_download(requirement: str, platforms: list[str], folder: Path, python: str) -> Path:
+    """Downloads one wheel for that version of Python into `folder`, and returns it."""
     listing = folder / "requirement.txt"
     listing.write_text(requirement)
     command = [*pip_command(), "download", "--quiet", "--no-deps", "--only-binary=:all:"]
-    command += ["--no-cache-dir", f"--python-version={PYTHON_VERSION}", "--implementation=cp"]
+    command += ["--no-cache-dir", f"--python-version={python}", "--implementation=cp"]
     command += [f"--platform={platform}" for platform in platforms]
     result = subprocess.run(
         [*command, "--dest", str(folder), "--requirement", str(listing)],
@@ -159,7 +159,9 @@ def _cached_file(pin: Pin, channel: str) -> Path:
         else:
             platforms = pin["file"][: -len(".whl")].rsplit("-", 1)[1].split(".")
             requirement = f"{pin['name']}=={pin['version']} --hash=sha256:{pin['sha256']}"
-            file = pip_download(requirement, platforms, scratch)
+            tagged = re.search(r"-cp3(\d\d)-", pin["file"])
+            python = f"3.{tagged.group(1)}" if tagged else PYTHON_VERSION
+            file = pip_download(requirement, platforms, scratch, python)
         found = _sha256(file)
         if found != pin["sha256"]:
             raise DownloadError(

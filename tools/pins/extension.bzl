@@ -1,6 +1,7 @@
 """One repository for each group of lock.json. Bazel fetches one only when a target needs it."""
 
 load("//tools/tensorrt:repositories.bzl", "selected_tensorrt", "tensorrt_sdk")
+load("//tools/toolchains:python_version.bzl", "OTHER_PYTHONS", "PINNED_PYTHON", "group_suffix")
 load(":repository.bzl", "pinned_group")
 
 _TOOLCHAINS = {
@@ -15,6 +16,7 @@ _TOOLCHAINS = {
     "doctest": Label("//tools/toolchains:doctest.BUILD"),
     "gcc": Label("//tools/toolchains:gcc.BUILD"),
     "python": Label("//tools/toolchains:python.BUILD"),
+    "python_3_11": Label("//tools/toolchains:python.BUILD"),
     "torch": Label("//tools/toolchains:torch.BUILD"),
     "tvm_ffi": Label("//tools/toolchains:tvm_ffi.BUILD"),
 }
@@ -27,7 +29,8 @@ def _pins_impl(ctx):
             pins = json.encode(pins),
             build_file = _TOOLCHAINS.get(group, Label(":wheels.BUILD")),
         )
-    selected_tensorrt(name = "trtmc_tensorrt")
+    for version in [PINNED_PYTHON] + OTHER_PYTHONS:
+        selected_tensorrt(name = "trtmc_tensorrt" + group_suffix(version), python = version)
     tensorrt_sdk(name = "trtmc_tensorrt_sdk")
     return ctx.extension_metadata(reproducible = True)
 

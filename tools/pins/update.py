@@ -5,7 +5,7 @@
 A group is a set of `conda` packages or of `wheels`. `alone` leaves out their dependencies, and `on`
 names groups whose packages are taken as already there. pip reads a dependency's markers for the
 Python that runs it, so this runs on the pinned one. `machine` and `python` ask for the wheels of
-another processor or Python.
+another processor or Python, and `like` for the versions that other groups have.
 """
 
 from __future__ import annotations
@@ -82,6 +82,9 @@ def _resolve(request: dict[str, Any], lock: dict[str, list[download.Pin]]) -> li
         return [
             pin for pin in _resolve_conda(request["conda"]) if not alone or pin["name"] in names
         ]
+    if "like" in request:
+        same = {f"{pin['name']}=={pin['version']}" for name in request["like"] for pin in lock[name]}
+        return _resolve_wheels(sorted(same), True, _target_flags(request))
     present = {pin["name"]: pin["version"] for name in request.get("on", []) for pin in lock[name]}
     held = [f"{name}=={version}" for name, version in present.items()]
     pins = _resolve_wheels(request["wheels"] + held, alone, _target_flags(request))

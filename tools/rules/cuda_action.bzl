@@ -1,5 +1,6 @@
 """The attributes and the action of every rule that compiles CUDA C++."""
 
+load("@rules_cc//cc:defs.bzl", "CcInfo", "cc_common")
 load(":architectures.bzl", "ARCHITECTURE_ATTRS", "architectures_of")
 load(":driver.bzl", "DRIVER_ATTRS", "run_driver")
 

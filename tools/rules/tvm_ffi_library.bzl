@@ -1,6 +1,7 @@
 """Links a kernel library."""
 
 load("@rules_cc//cc:defs.bzl", "cc_binary")
+load("//tools/toolchains:host_compiler.bzl", "CXX17")
 load(":driver.bzl", "search_items")
 load(":manifest.bzl", "manifest")
 
@@ -37,7 +38,7 @@ def linked_library(name, srcs, deps, signatures, copts = [], linkopts = [], sear
         srcs = srcs + [name + "_manifest"],
         deps = deps + [Label("//plugin/launcher")],
         additional_linker_inputs = [_EXPORTS],
-        copts = copts,
+        copts = CXX17 + copts,
         linkopts = [
             "-Wl,--version-script=$(location {})".format(_EXPORTS),
             "-Wl,-z,defs,-z,noexecstack",

@@ -1,9 +1,9 @@
 """Chooses the TensorRT for examples and tests. It runs on the host's python3, 3.8 or newer.
 
-    choose.py SETTING FOLDER
+    choose.py SETTING FOLDER VERSION
 
 It prints the name of a pinned group. When SETTING is the user's own Python, it prints nothing, and
-fills FOLDER with a package that gives the pinned Python that one's TensorRT.
+fills FOLDER with a package that gives Python VERSION that one's TensorRT.
 """
 
 from __future__ import annotations
@@ -45,8 +45,8 @@ def pinned_for(generation: int | None) -> str:
     )
 
 
-def _borrow(python: str, folder: Path) -> None:
-    """Pairs the libraries that `python` loads with bindings of that version for the pinned one."""
+def _borrow(python: str, folder: Path, version: str) -> None:
+    """Pairs the libraries that `python` loads with their bindings for Python `version`."""
     probe = subprocess.run(
         [python, "-I", str(Path(__file__).with_name("probe.py"))],
         capture_output=True,
@@ -57,7 +57,7 @@ def _borrow(python: str, folder: Path) -> None:
         sys.exit(f"TRTMC_TENSORRT: {python} cannot import TensorRT:\n{probe.stderr}")
     found = json.loads(probe.stdout.splitlines()[-1])
     with download.scratch_folder() as scratch:
-        wheel = download.pip_download(found["bindings"], _PLATFORMS, scratch)
+        wheel = download.pip_download(found["bindings"], _PLATFORMS, scratch, version)
         download.unpack_wheel(wheel, folder)
     package = found["package"]
     (folder / package).mkdir()
@@ -68,13 +68,16 @@ def _borrow(python: str, folder: Path) -> None:
     )
 
 
-def main(setting: str, folder: str) -> None:
+def main(setting: str, folder: str, version: str) -> None:
+    is_pinned_python = version == download.PYTHON_VERSION
     if setting == "auto":
-        setting = pinned_for(_gpu_generation())
+        setting = pinned_for(_gpu_generation()) if is_pinned_python else "rtx"
+    if setting == "8.6" and not is_pinned_python:
+        sys.exit(f"TRTMC_TENSORRT is 8.6, which has no wheel for the toolchain's Python {version}")
     if setting in _PINNED:
-        print(_PINNED[setting])
+        print(_PINNED[setting] + ("" if is_pinned_python else "_" + version.replace(".", "_")))
     elif os.path.isabs(setting) and os.path.isfile(setting) and os.access(setting, os.X_OK):
-        _borrow(setting, Path(folder))
+        _borrow(setting, Path(folder), version)
     else:
         sys.exit(f"TRTMC_TENSORRT is {setting!r}: use auto, 8.6, rtx or a Python's absolute path")
 

@@ -11,14 +11,18 @@ _ALIAS = """alias(
 
 def _selected_tensorrt_impl(ctx):
     setting = ctx.getenv("TRTMC_TENSORRT") or "auto"
-    group = run_host_python(ctx, Label(":choose.py"), setting, "root").strip()
+    group = run_host_python(ctx, Label(":choose.py"), setting, "root", ctx.attr.python).strip()
     if group:
         ctx.file("BUILD.bazel", _ALIAS.format(group))
     else:
         ctx.template("BUILD.bazel", Label("//tools/pins:wheels.BUILD"))
 
 # `local`: the answer depends on the machine, so each new Bazel server asks again.
-selected_tensorrt = repository_rule(implementation = _selected_tensorrt_impl, local = True)
+selected_tensorrt = repository_rule(
+    implementation = _selected_tensorrt_impl,
+    attrs = {"python": attr.string(doc = "The version that imports it.", mandatory = True)},
+    local = True,
+)
 
 def _tensorrt_sdk_impl(ctx):
     setting = ctx.getenv("TRTMC_TENSORRT_INCLUDE", "")

@@ -1,23 +1,26 @@
 package(default_visibility = ["//visibility:public"])
 
+# Only a test uses 3.11, as a consumer's own.
+_NAME = "python3.11" if repo_name().endswith("3_11") else "python3.10"
+
 alias(
     name = "interpreter",
-    actual = "root/bin/python3.10",
+    actual = "root/bin/" + _NAME,
 )
 
 filegroup(
     name = "files",
-    srcs = ["root/bin/python3.10"] + glob(
+    srcs = ["root/bin/" + _NAME] + glob(
         [
             "root/lib/*.so*",
-            "root/lib/python3.10/**",
+            "root/lib/" + _NAME + "/**",
         ],
         exclude = [
             "**/__pycache__/**",
-            "root/lib/python3.10/idlelib/**",
-            "root/lib/python3.10/lib2to3/**",
-            "root/lib/python3.10/site-packages/**",
-            "root/lib/python3.10/test/**",
+            "root/lib/" + _NAME + "/idlelib/**",
+            "root/lib/" + _NAME + "/lib2to3/**",
+            "root/lib/" + _NAME + "/site-packages/**",
+            "root/lib/" + _NAME + "/test/**",
         ],
     ),
 )

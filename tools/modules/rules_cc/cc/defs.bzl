@@ -1,5 +1,10 @@
 """Bazel's built-in C++ rules, under the names that rules_cc gives them."""
 
+load(":built_in.bzl", "BUILT_IN")
+
+CcInfo = BUILT_IN.CcInfo
+cc_common = BUILT_IN.cc_common
+
 def cc_binary(**kwargs):
     native.cc_binary(**kwargs)  # buildifier: disable=native-cc-binary
 

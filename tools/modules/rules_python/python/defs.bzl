@@ -1,5 +1,9 @@
 """Bazel's built-in Python rules, under the names that rules_python gives them."""
 
+load(":built_in.bzl", "BUILT_IN")
+
+PyInfo = BUILT_IN.PyInfo
+
 def py_binary(**kwargs):
     native.py_binary(**kwargs)
 
