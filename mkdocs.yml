@@ -55,7 +55,9 @@ nav:
       - models.md
       - kernels.md
       - families.md
+      - stock-tools.md
       - deployment.md
+      - machines.md
       - bazel.md
       - logging.md
   - Reference:
