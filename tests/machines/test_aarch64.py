@@ -28,7 +28,9 @@ def tvm_ffi():
 
 def emulated(program, *arguments, folders=None):
     folders = folders or [PLUGIN.parent, tvm_ffi().parent]
-    path = ":".join(map(str, [*folders, pinned("gcc_aarch64", "lib/gcc/*/*/libstdc++.so.6").parent]))
+    path = ":".join(
+        map(str, [*folders, pinned("gcc_aarch64", "lib/gcc/*/*/libstdc++.so.6").parent])
+    )
     command = [pinned("qemu", "bin/qemu-*"), "-L", pinned("qemu", "*/sysroot")]
     command += ["-E", f"LD_LIBRARY_PATH={path}", BUILT / program, *arguments]
     result = subprocess.run(command, cwd=BUILT, capture_output=True, text=True, timeout=200)
@@ -46,7 +48,9 @@ def test_each_rules_library_loads(way):
     assert machine_of(library) == "aarch64"
     emulated("examples/load_kernel", library, "run", "axpy")
     if way != "cutlass":  # which names its own
-        found = {each.removeprefix("sm_").rstrip("af") for each in architectures_in(library.read_bytes())}
+        found = {
+            each.removeprefix("sm_").rstrip("af") for each in architectures_in(library.read_bytes())
+        }
         assert found >= {"87", "90", "110", "121"}
 
 

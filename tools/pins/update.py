@@ -83,7 +83,9 @@ def _resolve(request: dict[str, Any], lock: dict[str, list[download.Pin]]) -> li
             pin for pin in _resolve_conda(request["conda"]) if not alone or pin["name"] in names
         ]
     if "like" in request:
-        same = {f"{pin['name']}=={pin['version']}" for name in request["like"] for pin in lock[name]}
+        same = {
+            f"{pin['name']}=={pin['version']}" for name in request["like"] for pin in lock[name]
+        }
         return _resolve_wheels(sorted(same), True, _target_flags(request))
     present = {pin["name"]: pin["version"] for name in request.get("on", []) for pin in lock[name]}
     held = [f"{name}=={version}" for name, version in present.items()]

@@ -50,7 +50,9 @@ def _build(request: dict[str, Any]) -> CudaBuild:
         tuple(request["options"]),
         request["fast_math"],
     )
-    return CudaBuild(options, Toolchain(request["toolkit"], request["host_compiler"]), 1, "nvcc", use_cache=False)
+    return CudaBuild(
+        options, Toolchain(request["toolkit"], request["host_compiler"]), 1, "nvcc", use_cache=False
+    )
 
 
 def _cubin(sources: list[str], output: str, **request: Any) -> None:

@@ -7,7 +7,10 @@ from pathlib import Path
 from trtmc._base.packaged import find_installed
 
 _FOLDERS = {
-    12: [f"nvidia/{each}" for each in ("cuda_runtime", "cuda_nvrtc", "nvfatbin", "cuda_nvcc", "cuda_cccl")],
+    12: [
+        f"nvidia/{each}"
+        for each in ("cuda_runtime", "cuda_nvrtc", "nvfatbin", "cuda_nvcc", "cuda_cccl")
+    ],
     13: ["nvidia/cu13"],
 }
 EXTRAS = {12: "cuda12", 13: "cuda"}

@@ -25,7 +25,9 @@ def _target_flags(nvcc: Path, options: CudaOptions) -> list[str]:
     known = _ask(nvcc, "--list-gpu-code").split()
     targets = options.architectures or [a for a in default_architectures() if f"sm_{a}" in known]
     flags = [f"-gencode=arch=compute_{each},code=sm_{each}" for each in targets]
-    return flags + [f"-gencode=arch=compute_{each},code=compute_{each}" for each in ptx_targets(targets)]
+    return flags + [
+        f"-gencode=arch=compute_{each},code=compute_{each}" for each in ptx_targets(targets)
+    ]
 
 
 def compile_unit(

@@ -44,7 +44,9 @@ def targets_for(script: Script, architectures: Sequence[Architecture]) -> list[A
     Neither CuTe DSL nor Triton compiles for older GPUs. A list may have those for nvcc.
     """
     targets = [
-        each for each in architectures or default_architectures(cuda_major()) if each.capability >= _OLDEST
+        each
+        for each in architectures or default_architectures(cuda_major())
+        if each.capability >= _OLDEST
     ]
     if not targets:
         raise CompileError(f"{script} needs architecture {_OLDEST} or newer; name one")
