@@ -1,6 +1,6 @@
 """Fits trtmc's host code to the C++ toolchain of the build, which may be a consumer's own."""
 
-load("@rules_cc//cc:defs.bzl", "cc_common")
+load("@rules_cc//cc:defs.bzl", "cc_binary", "cc_common")
 
 visibility(["//plugin/...", "//tools/..."])
 
@@ -17,6 +17,20 @@ STRICT = ["-Wextra"] + select({
     Label(":uses_pinned_compiler"): ["-Werror"],
     "//conditions:default": [],
 })
+
+def growable_library(name, linkopts, **kwargs):
+    """A shared library whose section .trtmc_data is its last segment, which Python can then enlarge."""
+    cc_binary(
+        name = name,
+        # Only GNU ld gives such a section a segment of its own. gold starts the library there.
+        features = ["-supports_start_end_lib"],
+        linkopts = linkopts + ["-Wl,--section-start=.trtmc_data=0x400000"] + select({
+            Label(":uses_pinned_compiler"): [],
+            "//conditions:default": ["-fuse-ld=bfd"],
+        }),
+        linkshared = True,
+        **kwargs
+    )
 
 def _host_compiler_kind_impl(ctx):
     toolchain = ctx.toolchains[_TYPE].cc
