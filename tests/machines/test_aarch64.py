@@ -32,6 +32,7 @@ def emulated(program, *arguments, folders=None):
         map(str, [*folders, pinned("gcc_aarch64", "lib/gcc/*/*/libstdc++.so.6").parent])
     )
     command = [pinned("qemu", "bin/qemu-*"), "-L", pinned("qemu", "*/sysroot")]
+    command += ["-U", "XML_OUTPUT_FILE"]  # where doctest would report in place of printing
     command += ["-E", f"LD_LIBRARY_PATH={path}", BUILT / program, *arguments]
     result = subprocess.run(command, cwd=BUILT, capture_output=True, text=True, timeout=200)
     assert result.returncode == 0, result.stdout + result.stderr
