@@ -115,6 +115,31 @@ def test_attentions_and_then_norms(tmp_path, rng, name, layout, mask):
         assert relative_error(found, reference(source, inputs)[0]) < 1e-4
 
 
+def test_shapes_that_an_old_operator_set_computes(tmp_path, rng):
+    text = """g (float[B, S, 8] x) => (float[B, 2, S, 4] y) {
+        sizes = Shape(x)
+        batch = Gather(sizes, zero)
+        length = Gather(sizes, one)
+        b = Unsqueeze<axes = [0]>(batch)
+        s = Unsqueeze<axes = [0]>(length)
+        shape = Concat<axis = 0>(b, s, heads)
+        split = Reshape(x, shape)
+        q = Transpose<perm = [0, 2, 1, 3]>(split)
+        k = Transpose<perm = [0, 2, 3, 1]>(split)
+        scores = MatMul(q, k)
+        shares = Softmax<axis = 3>(scores)
+        y = MatMul(shares, q)
+    }"""
+    weights = {"zero": np.int64(0), "one": np.int64(1), "heads": np.array([2, 4])}
+    source = write_model(tmp_path / "m.onnx", text, weights, opset=11)
+    signature, attend = attention_in("BSHD")
+    replace = [("attention", kernel("attend", signature.format("fp32[B, S, K]")))]
+    ranges = {"min_shapes": "x:1x1x8", "max_shapes": "x:3x9x8"}
+    path = trtmc.rewrite(source, tmp_path / "out", replace=replace, **ranges)
+    x = {"x": rng.standard_normal((2, 5, 8), "f")}
+    assert relative_error(evaluate(path, x, attend=attend)[0], reference(source, x)[0]) < 1e-5
+
+
 @pytest.mark.parametrize("source", sorted(FIXTURES.glob("torch_*.onnx")), ids=lambda p: p.stem)
 def test_each_exporters_norms(tmp_path, rng, source):
     path = trtmc.rewrite(source, tmp_path / "out", replace=[("layer_norm", norm())])

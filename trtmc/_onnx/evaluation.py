@@ -75,9 +75,14 @@ class Probe:
             return
         if not inputs or bodies(node):
             return
+        # Given a bare node, the evaluator would ignore the operator set, and take the newest.
+        reads, writes = (
+            [onnx.ValueInfoProto(name=name) for name in side] for side in (inputs, node.output)
+        )
+        graph = helper.make_graph([node], "", reads, writes)
         try:
             with np.errstate(all="ignore"):
-                results: Any = ReferenceEvaluator(node, opsets={"": self._opset}).run(None, inputs)
+                results: Any = ReferenceEvaluator(graph, opsets={"": self._opset}).run(None, inputs)
             for name, result in zip(node.output, results, strict=True):
                 self._set_value(name, numpy_helper.from_array(np.asarray(result)))
         except Exception:  # its operators raise nearly anything, and the value stays unknown
