@@ -178,7 +178,7 @@ def test_the_parameters_must_fit_the_signature(compiler, signature, cause):
         ({"signature": "x: T[N] -> y: T[N]"}, "where T in"),
         (
             {"signature": "x: fp32[N], s: str -> y: fp32[N]"},
-            "passed only an int, a float or a bool",
+            "passed only numbers, and never None; leave 's' out",
         ),
         ({"kernel": "axpy); int x = (1"}, "is no kernel's name"),
         ({"kernel": "saxpy"}, r'^saxpy in .*: identifier "saxpy" is undefined; name one[^\n]*$'),

@@ -50,6 +50,7 @@ COMMANDS = [
     (["tune", "gemm.so", *PROBLEM, "--cache"], ["gemm.so"]),
     (["tune", "gemm.so", *PROBLEM, "--cache", "tuning.json", "--plot"], ["gemm.so", "tuning.json"]),
     (["export", "m.bundle", *BYOK], ["m.bundle", "same.so", "."]),
+    (["rewrite", "m.onnx", *BYOK], ["m.onnx", "weights.bin", "same.so", "."]),
 ]
 
 
@@ -91,7 +92,7 @@ def test_no_command_takes_an_input_for_its_output(inputs):
 
 def test_every_command_is_known_to_write_or_not():
     writers = {words[0] for words, _ in COMMANDS}
-    assert set(_cli._COMMANDS) - writers == {"bench", "doctor", "inspect"}
+    assert set(_cli._COMMANDS) - writers == {"bench", "check", "doctor", "inspect"}
 
 
 @pytest.mark.parametrize("spelling", ["one.cuh", "llama/../one.cuh", "hard"])

@@ -95,9 +95,11 @@ class _SizeParser(ExpressionParser):
 
 
 class Planner:
-    """Writes the plan of one signature. Its `parameters` are those of the signature's call."""
+    """Writes the plan of one signature. Its `parameters` are those of `call`, or of the signature's."""
 
-    def __init__(self, text: str, is_one_of_several: bool = False) -> None:
+    def __init__(
+        self, text: str, is_one_of_several: bool = False, call: Sequence[CallArgument] | None = None
+    ) -> None:
         self.signature = signature = parse_signature(text, is_one_of_several=is_one_of_several)
         self.is_one_of_several, inputs = is_one_of_several, signature.inputs
         new = [signature.padded(each) for each in signature.outputs if each not in inputs]
@@ -113,7 +115,7 @@ class Planner:
         }
         self._elements: dict[str, Record] = {}  # of lists, in the order that they were first used
         self._sizes, self._sources = self._find_sizes()
-        self.parameters = list(map(self._parameter, signature.call))
+        self.parameters = list(map(self._parameter, signature.call if call is None else call))
 
     def with_call(self, call: Sequence[CallArgument]) -> "Planner":
         """Returns a planner for one of the plan's launches. Both number lists' elements alike."""

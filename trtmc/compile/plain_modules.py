@@ -64,7 +64,7 @@ def plain_module(
     signature: str, launches: Sequence[CompiledLaunch], function: str, stem: str, use_cache: bool
 ) -> Module:
     clauses = dict.fromkeys(clause for each in launches for clause in each.clauses)
-    planner = Planner("\n".join([signature, *clauses]), is_one_of_several=True)
+    planner = Planner("\n".join([signature, *clauses]), is_one_of_several=True, call=())
     search, suffixes = _joint_search(launches)
 
     def variants(position: int, suffix: str) -> list[Record]:
