@@ -2,7 +2,6 @@
 #include <tvm/ffi/function.h>
 
 #include <algorithm>
-#include <cstdlib>
 #include <string>
 
 #include "kernels/linear/call.h"
@@ -21,12 +20,9 @@ struct Tile {
   int rows, columns;
 };
 
-int knob(const char* name, int usual) {
-  const char* v = getenv(name);
-  return v ? atoi(v) : usual;
-}
-
 constexpr int64_t kMaxSlices = 8, kMinSlice = 512;
+constexpr int64_t kPrefetchBytes = 8 << 20;
+constexpr int kPersistentPrefetchDepth = 256;
 constexpr int kBandTiles = 16;  // so that the tiles which run together cover about a square
 constexpr Tile kTiles[] = {{32, 32},  {32, 64},   {64, 64},   {64, 128},  {128, 64},
                            {128, 96}, {128, 128}, {128, 160}, {128, 192}, {128, 256}};
@@ -60,7 +56,7 @@ int slices_of(int64_t tiles, int k, int device) {
 
 // More than this in all would push the first of it out of L2, or delay the GEMM itself.
 int prefetch_depth(int64_t weight_rows) {
-  return (int64_t{knob("X_PREFETCH", 8)} << 20) / (2 * weight_rows) / kHopperDepth * kHopperDepth;
+  return kPrefetchBytes / (2 * weight_rows) / kHopperDepth * kHopperDepth;
 }
 
 void map_operands(MappedProblem& given, int tile_rows, int weight_rows) {
@@ -95,10 +91,9 @@ void start_persistent(const Call& call, MappedProblem& given, int columns) {
   };
   // Turns pay once there are enough epilogues to hide, and sharing weights where the loads are
   // most.
-  const bool in_turns = columns >= 128 && columns <= 160 &&
-                        waves(1) >= knob("X_TURNS", p.activation == Activation::kNone ? 4 : 2);
-  const bool shares =
-      knob("X_CLUSTER", in_turns || columns == 256) && row_tiles > 1 && waves(2) <= waves(1);
+  const bool in_turns =
+      columns >= 128 && columns <= 160 && waves(1) >= (p.activation == Activation::kNone ? 4 : 2);
+  const bool shares = (in_turns || columns == 256) && row_tiles > 1 && waves(2) <= waves(1);
   const int cluster = shares ? 2 : 1;
   given.row_steps = ceil_div(row_tiles, cluster), given.column_tiles = call.blocks;
   given.band = kBandTiles / cluster;
@@ -108,7 +103,7 @@ void start_persistent(const Call& call, MappedProblem& given, int columns) {
   map_operands(given, kPersistentRows, columns / 2);
   for (int i = 0; i < 3 && !p.y_is_fp32; ++i)
     given.y[i] = tensor_map(p.gemms[i].y, {p.gemms[i].n, p.rows}, {kStoreColumns, 16});
-  given.prefetch_depth = knob("X_DEPTH", 256);
+  given.prefetch_depth = kPersistentPrefetchDepth;
   const int shared_bytes = PersistentTile{columns}.shared_bytes();
   const std::string name = (in_turns ? "in_turns_" : "persistent_") + std::to_string(columns);
   launch_dependent(gemm_kernel(call, name, shared_bytes), call.device, grid, kPersistentThreads,

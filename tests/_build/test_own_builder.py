@@ -112,7 +112,7 @@ def test_without_it_an_update_is_right_or_the_build_fails(capfd):
 def test_a_layer_of_tensorrts_cannot_read_a_carried_tensor(capfd):
     own = Own()
     carried = kernel("copy", "x: fp32[*S] -> y: uint8[*S]").add_to(own.network, own.input((2, 8)))
-    own.output(own.network.add_cast(carried, own.trt.float32).get_output(0))
+    own.output(own.add(carried, carried))
     own.config.set_tactic_sources(0)
     shown = own.refusal(capfd)
     assert "only kernels can read" in shown and "call trtmc.finalize(network, config)" in shown
@@ -179,9 +179,9 @@ def test_plans_that_carry_two_versions_of_a_kernel_run_with_no_file_of_trtmcs(tm
     np.savez(tmp_path / "in.npz", x=(x := np.ones((3, 8), "f")))
     tensors = "--inputs", tmp_path / "in.npz", "--outputs", tmp_path / "out.npz"
     assert "--trust-kernels" in command("run", tmp_path / "2.plan", *tensors, status=1).stderr
-    need_gpu()
     with pytest.raises(KernelError, match="trust_kernels=True"):
         Engine((tmp_path / "1.plan").read_bytes())
+    need_gpu()
     assert (Engine.load(tmp_path / "1.plan", trust_kernels=True).run({"x": x})["y"] == 2).all()
     np.save(tmp_path / "x.npy", x)
     program, package = (
@@ -205,4 +205,5 @@ def test_scalars_become_vectors_for_a_server(tmp_path):
     shown = command("inspect", tmp_path / "b").stdout
     assert "input a: float32[1]" in shown and "output z: float32[1]" in shown
     need_gpu()
-    assert Engine.load(tmp_path / "b").run({"x": [1, 2, 3], "a": [2]})["z"].tolist() == [12]
+    inputs = {"x": np.arange(1, 4), "a": np.array([2])}
+    assert Engine.load(tmp_path / "b").run(inputs)["z"].tolist() == [12]

@@ -19,7 +19,8 @@ from tests.support.onnx_models import (
 from tests.support.stock_tools import polygraphy
 
 PLUGIN = "lib/libtrtmc_byok_tvm_ffi.so"
-QUICKLY = ("--builder-optimization-level", 0)
+# With no tactic source, TensorRT 8.6 needs no cuBLAS.
+QUICKLY = ("--tactic-sources", "--builder-optimization-level", 0)
 
 
 @pytest.fixture(autouse=True)
@@ -38,7 +39,7 @@ def compare(folder, model, inputs, tensorrt, tolerance=1e-5):
     polygraphy("run", model, "--onnxrt", *given, "--save-outputs", "expected.json", cwd=folder)
     limits = "--atol", tolerance, "--rtol", tolerance
     shown = polygraphy(*tensorrt, *given, "--load-outputs", "expected.json", *limits, cwd=folder)
-    assert "Pass Rate: 100.0%" in shown
+    assert "Pass Rate: 100.00%" in shown
 
 
 def convert(folder):

@@ -237,7 +237,10 @@ def k(x, y, N: tl.constexpr):
 
 @pytest.mark.parametrize(
     ("decorator", "warning"),
-    [("", None), ("@triton.heuristics({'N': lambda a: 4})", "N in place of its @triton.heuristics")],
+    [
+        ("", None),
+        ("@triton.heuristics({'N': lambda a: 4})", "N in place of its @triton.heuristics"),
+    ],
 )
 def test_a_triton_constant_fixes_its_dimension(tmp_path, capfd, decorator, warning):
     (script := tmp_path / "k.py").write_text(ROWS.format(decorator=decorator))

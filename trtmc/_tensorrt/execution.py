@@ -26,14 +26,15 @@ _creation_lock = threading.Lock()
 class LoadedEngine:
     def __init__(self, tensorrt: TensorRT, plan: Any, allows_host_code: bool = False) -> None:
         self.tensorrt = tensorrt
+        # 8.6 takes such a plan whatever its runtime allows.
+        if not allows_host_code and embeds_plugin(plan):
+            raise KernelError(f"the plan holds native code, {UNLESS_TRUSTED}")
         tensorrt.require_gpu()
         tensorrt.clear_errors()
         self.gpu, self.scope = device.current_device(), current_scope()
         with _creation_lock:
             tensorrt.runtime.engine_host_code_allowed = allows_host_code
             self.engine = engine = tensorrt.runtime.deserialize_cuda_engine(plan)
-        if engine is None and not allows_host_code and embeds_plugin(plan):
-            raise KernelError(f"the plan holds native code, {UNLESS_TRUSTED}")
         if engine is None:
             raise tensorrt.failure("could not load the engine")
         trt = tensorrt.module
