@@ -95,7 +95,7 @@ class _SizeParser(ExpressionParser):
 
 
 class Planner:
-    """Writes the plan of one signature. Its `parameters` are those of `call`, or of the signature's."""
+    """Writes the plan of one signature. Its `parameters` are those of `call`, or of its own."""
 
     def __init__(
         self, text: str, is_one_of_several: bool = False, call: Sequence[CallArgument] | None = None
