@@ -60,7 +60,7 @@ def elementwise_search(default_values):
         "rule": "VALUES >= 8 or R * H <= 1048576",
     }
 
-def rewrite(title, pattern, order, function = "run", scalars = {}, transposed = [], includes_fp32_cast = False, unless = None, fp32_residual = None, alone = False):
+def rewrite(title, pattern, order, function = "run", scalars = {}, transposed = [], includes_fp32_cast = False, unless = [], fp32_residual = None, alone = False):
     """One way for trtmc.kernels.optimize to use a kernel.
 
     Args:
@@ -72,7 +72,7 @@ def rewrite(title, pattern, order, function = "run", scalars = {}, transposed = 
       scalars: further arguments.
       transposed: the inputs that must be constants, and that the kernel takes transposed.
       includes_fp32_cast: whether the region includes a cast of its output to fp32.
-      unless: a glob of layers' names. It is not tried on a network that has such a layer.
+      unless: globs of layers' names. It is not tried on a network that has such a layer.
       fp32_residual: from `fp32_variant`, if the function has one.
       alone: whether it is tried only where TensorRT has nothing to fuse the region with.
 

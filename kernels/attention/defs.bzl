@@ -24,10 +24,11 @@ def attention_kernel(name, title, order, signature, search):
     )
     pattern = """q = "*.{}", k_cache = "*.k.updated", v_cache = "*.v.updated", positions = "positions"
                  -> "*.context" """
+    windowed = "mask.window"  # the kernels see every slot up to a position
     manifest(
         name = name + "_shipped",
         rewrites = [
-            rewrite(title, pattern.format("q.rotated"), order, scalars = {"scale": 1.0}),
-            rewrite(title, pattern.format("q"), order + 1, scalars = {"scale": 1.0}, unless = "*.q.rotated"),
+            rewrite(title, pattern.format("q.rotated"), order, scalars = {"scale": 1.0}, unless = [windowed]),
+            rewrite(title, pattern.format("q"), order + 1, scalars = {"scale": 1.0}, unless = [windowed, "*.q.rotated"]),
         ],
     )

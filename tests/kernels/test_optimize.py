@@ -1,6 +1,5 @@
 """trtmc.kernels.optimize on both families, and `trtmc bench`."""
 
-import collections
 import json
 
 import numpy as np
@@ -11,7 +10,7 @@ import trtmc
 from tests.support import gpt2, llama
 from tests.support.engines import need_gpu
 from tests.support.files import FIXTURES, LAYER_NORM, RESIDUAL_ADD, command
-from tests.support.models import build, check_logits
+from tests.support.models import build, check_logits, kernels_in, let_swaps_gain
 from trtmc import graph
 from trtmc._bundle.bundle import Bundle
 from trtmc._tensorrt.tracked_network import track
@@ -33,24 +32,6 @@ PROMPT = {"prompt_attention": 2, "matmul.qkv": 1, "matmul.qkv_wide": 1, "matmul.
 ROWWISE = {"gpt2": {"add_layer_norm": 4, "bias_gelu": 2}, "llama": {"add_rms_norm": 3, "swiglu": 2}}
 LOGITS = {"matvec.logits": 1}
 PROMPTS_OWN = ("matmul", "prompt_attention")
-
-
-def kernels_in(bundle):
-    return [
-        collections.Counter(each.kernel.removeprefix("trtmc.") for each in engine.kernel_layers)
-        for engine in Bundle(bundle).manifest.engines
-    ]
-
-
-def let_swaps_gain(microseconds, monkeypatch, but=()):
-    """Nothing is timed, so it needs no GPU to build, and no swap is left out by chance."""
-
-    def run(trial, *_):
-        loses = trial.record.kernel.name.removeprefix("trtmc.").startswith(but)
-        return [graph.Measurement({"x": ()}, 0, 0.5 if loses else 1 + microseconds, 1)]
-
-    monkeypatch.setattr(graph.verification.Trial, "run_over_range", run)
-    monkeypatch.setattr("trtmc._tensorrt.adapter.TensorRT.require_gpu", lambda _: None)
 
 
 @pytest.mark.parametrize(

@@ -1,10 +1,14 @@
 """Builds a small checkpoint, and holds its logits against a reference's."""
 
+import collections
+
 import numpy as np
 import pytest
 
 import trtmc
 from tests.support.engines import need_builder, need_gpu
+from trtmc import graph
+from trtmc._bundle.bundle import Bundle
 from trtmc.runtime import TextGenerator
 
 
@@ -24,3 +28,21 @@ def check_logits(bundle, reference, rng, tolerance, capacity=48):
         assert np.abs(found - expected[length - 1 :]).max() < tolerance * expected.std()
     with pytest.raises(ValueError, match=f"{capacity + 1} tokens, but the bundle holds {capacity}"):
         generator.step(0)
+
+
+def kernels_in(bundle):
+    return [
+        collections.Counter(each.kernel.removeprefix("trtmc.") for each in engine.kernel_layers)
+        for engine in Bundle(bundle).manifest.engines
+    ]
+
+
+def let_swaps_gain(microseconds, monkeypatch, but=()):
+    """Nothing is timed, so it needs no GPU to build, and no swap is left out by chance."""
+
+    def run(trial, *_):
+        loses = trial.record.kernel.name.removeprefix("trtmc.").startswith(but)
+        return [graph.Measurement({"x": ()}, 0, 0.5 if loses else 1 + microseconds, 1)]
+
+    monkeypatch.setattr(graph.verification.Trial, "run_over_range", run)
+    monkeypatch.setattr("trtmc._tensorrt.adapter.TensorRT.require_gpu", lambda _: None)

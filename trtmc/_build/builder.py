@@ -29,7 +29,7 @@ from trtmc._tensorrt.engine_builder import EngineBuilder
 from trtmc._tensorrt.kernel_layer import BUILT_IN_KERNELS
 from trtmc._tensorrt.tracked_network import TrackedNetwork, track
 from trtmc.errors import GraphError, TrtmcError
-from trtmc.families import FAMILIES, family_name
+from trtmc.families import family_of
 from trtmc.families.checkpoint import Checkpoint
 from trtmc.families.decoder import Decoder
 from trtmc.graph.swap_log import SwapLog
@@ -70,8 +70,7 @@ def _new_builder(request: BuildRequest) -> EngineBuilder:
 
 def _from_checkpoint(request: BuildRequest) -> Model:
     checkpoint = Checkpoint(request.model_dir)
-    name = family_name(checkpoint, request.family)
-    family = FAMILIES[name](checkpoint)
+    name, family = family_of(checkpoint, request.family)
     shape = family.shape
     capacity = request.max_sequence_length or min(
         shape.usual_length or shape.max_positions, shape.max_positions

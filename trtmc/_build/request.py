@@ -63,7 +63,7 @@ class BuildRequest:
     Attributes:
         model_dir: A Hugging Face checkpoint's folder or its name on the Hub, or an `.onnx` file.
         output_path: The bundle to write.
-        family: `"gpt2"`, `"llama"`, a registered family or `"onnx"`. By default, the model's own.
+        family: A `model_type`, such as `"llama"`, or `"onnx"`. By default, the model's own.
         task: `"text_generation"` for a checkpoint, and `"inference"` for an ONNX model.
         precision: `"fp16"` or `"fp32"`, or for an ONNX model `"bf16"`. By default, the model's own.
         graph_transform: Called with each network and its engine's index just before it is built, to

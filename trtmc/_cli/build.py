@@ -48,7 +48,7 @@ def declare(parser: argparse.ArgumentParser) -> None:
         help="TensorRT or TensorRT-RTX; by default, the one installed",
     )
     add("--optimization-level", type=int, metavar="N", help="TensorRT's, from 0 to 5")
-    add("--family", help="gpt2, llama or onnx; by default, the model's own")
+    add("--family", help="a model_type such as llama, or onnx; by default, the model's own")
     add("--task", help="text_generation or inference; by default, the model's own")
     add("--optimize", action="store_true", help="use trtmc's own kernels where they are faster")
     add("--embed-kernels", action="store_true", help="put the kernel libraries into the bundle")

@@ -28,6 +28,7 @@ class DecoderShape:
         is_half: Whether the weights are stored in 16 bits, which makes fp16 the default precision.
         kv_heads: The number of heads in the cache, if several query heads share each.
         usual_length: The default `max_sequence_length`, if that is to be less than `max_positions`.
+        sliding_window: How many tokens each one sees, itself included, if not all before it.
     """
 
     heads: int
@@ -38,6 +39,7 @@ class DecoderShape:
     is_half: bool
     kv_heads: int | None = None
     usual_length: int | None = None
+    sliding_window: int | None = None
 
 
 class Family(Protocol):
@@ -121,11 +123,16 @@ class Decoder(Layers):
         )
         self._slots = self.add("slots", at, zeros)
         keys = self.constant("mask.keys", np.arange(capacity).reshape(1, 1, 1, -1), INT32)
-        later = self.combine("mask.later", "GREATER", keys, at)
+        unseen = self.combine("mask.later", "GREATER", keys, at)
+        if shape.sliding_window and shape.sliding_window < capacity:
+            last_readers = np.arange(capacity).reshape(1, 1, 1, -1) + shape.sliding_window - 1
+            ends = self.constant("mask.window.ends", last_readers, INT32)
+            too_old = self.combine("mask.window", "GREATER", at, ends)
+            unseen = self.combine("mask.unseen", "OR", unseen, too_old)
         hidden = self.constant("mask.hidden", np.full((1, 1, 1, 1), _MASKED), FLOAT32)
         seen = self.constant("mask.seen", np.zeros((1, 1, 1, 1)), FLOAT32)
-        self._mask = self.named("mask", self.network.add_select(later, hidden, seen))
-        self._later, self._hidden = later, hidden
+        self._mask = self.named("mask", self.network.add_select(unseen, hidden, seen))
+        self._unseen, self._hidden = unseen, hidden
 
     def _input(self, name: str, dtype: DType, shapes: ShapeRange) -> Any:
         self._ranges[name] = shapes
@@ -210,7 +217,7 @@ class Decoder(Layers):
         scores = self._regroup(f"{name}.scores.heads", scores, self._shape.heads, self.capacity)
         scores = self.cast(f"{name}.scores.fp32", scores, self.dtype, FLOAT32)
         if self._evades:
-            chosen = self.network.add_select(self._later, self._hidden, scores)
+            chosen = self.network.add_select(self._unseen, self._hidden, scores)
             masked = self.named(f"{name}.masked", chosen)
         else:
             masked = self.add(f"{name}.masked", scores, self._mask)

@@ -1,6 +1,6 @@
 """Llama and its like: RMSNorm, rotary positions, grouped-query attention and SwiGLU."""
 
-from dataclasses import dataclass
+import dataclasses
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,6 @@ from trtmc.families.rope import RopeConfig
 _DEFAULT_LENGTH = 2048  # a prompt's scores take memory by the square of the capacity
 _REFUSED = (
     "quantization_config",
-    "sliding_window",
     "rope_interleaved",
     "pruned_heads",
     "attn_logit_softcapping",
@@ -22,8 +21,8 @@ _REFUSED = (
 )
 
 
-@dataclass(frozen=True)
-class _Config:
+@dataclasses.dataclass(frozen=True)
+class LlamaConfig:
     """The defaults are those of transformers, which may leave them out of the file."""
 
     vocab_size: int = 32000
@@ -53,14 +52,25 @@ class _Config:
         if size % 2 or not size:
             raise ValueError("head_dim must be even")
 
+    def has_bias(self, projection: str) -> bool:
+        return self.mlp_bias if ".mlp." in projection else self.attention_bias
+
 
 class Llama:
+    """A family that differs a little derives from it, with its own config and refusals."""
+
+    config_type: type[LlamaConfig] = LlamaConfig
+    also_refused: tuple[str, ...] = ("sliding_window",)
+
     def __init__(self, checkpoint: Checkpoint) -> None:
-        checkpoint.refuse(*_REFUSED)
+        checkpoint.refuse(*_REFUSED, *self.also_refused)
         checkpoint.refuse_other_attention()
         self._checkpoint = checkpoint
-        self._config = config = checkpoint.read_config(_Config)
-        self._rope = checkpoint.read_config(RopeConfig)
+        self._config = config = checkpoint.read_config(self.config_type)
+        self._rope = dataclasses.replace(
+            checkpoint.read_config(RopeConfig),
+            max_position_embeddings=config.max_position_embeddings,
+        )
         self._prefix = "model." if checkpoint.has("model.norm.weight") else ""
         self._embedding = f"{self._prefix}embed_tokens.weight", config.tie_word_embeddings
         self.shape = DecoderShape(
@@ -84,16 +94,19 @@ class Llama:
     def _linear(
         self, net: Decoder, name: str, stored: str, x: Any, outputs: int, scale: float = 1
     ) -> Any:
-        biased = self._config.mlp_bias if ".mlp." in name else self._config.attention_bias
+        biased = self._config.has_bias(stored)
         weight = self._tensor(f"{stored}.weight", outputs, x.shape[-1]).T * scale
         bias = self._tensor(f"{stored}.bias", outputs) * scale if biased else None
         return net.linear(name, x, weight, bias)
 
+    def _heads(self, net: Decoder, name: str, x: Any, heads: int, scale: float = 1) -> Any:
+        """Adds the queries, the keys or the values."""
+        return self._linear(net, name, f"{name}_proj", x, heads * self.shape.head_size, scale)
+
     def _attention(self, net: Decoder, name: str, x: Any) -> Any:
         shape = self.shape
-        own, shared = (n * shape.head_size for n in (shape.heads, shape.kv_heads or shape.heads))
-        q = self._linear(net, f"{name}.q", f"{name}.q_proj", x, own, shape.head_size**-0.5)
-        k, v = (self._linear(net, f"{name}.{n}", f"{name}.{n}_proj", x, shared) for n in "kv")
+        q = self._heads(net, f"{name}.q", x, shape.heads, shape.head_size**-0.5)
+        k, v = (self._heads(net, f"{name}.{n}", x, shape.kv_heads or shape.heads) for n in "kv")
         q, k = (
             net.rotary(f"{t.name}.rotated", t, self._rope.frequencies(shape.head_size))
             for t in (q, k)

@@ -68,7 +68,7 @@ def _apply(
     placed: list[Placement],
 ) -> list[Decision]:
     """Tries one rewrite wherever it fits, and adds the swaps that it makes to `placed`."""
-    if rewrite.unless and graph.layers(rewrite.unless):
+    if any(map(graph.layers, rewrite.unless)):
         return []
     try:
         matches = graph.find(rewrite.pattern, shared=True)

@@ -29,7 +29,7 @@ class Rewrite:
     scalars: dict[str, Any]
     transposed: list[str]
     includes_fp32_cast: bool
-    unless: str | None
+    unless: list[str]
     alone: bool
     fp32_residual: Fp32Residual | None
 
