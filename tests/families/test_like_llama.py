@@ -10,6 +10,9 @@ from tests.support.engines import need_builder, need_gpu
 from tests.support.files import FIXTURES, python
 from tests.support.gpt2 import write_tokenizer
 from tests.support.models import build, kernels_in, let_swaps_gain
+from tests.support.network_in_numpy import evaluate
+from trtmc import BuildRequest
+from trtmc._build.builder import read_model
 from trtmc.errors import CheckpointError
 from trtmc.kernels import optimize
 from trtmc.runtime import TextGenerator
@@ -32,6 +35,20 @@ def check_logits(bundle, tolerance):
     for length in (1, 20):
         found = [generator.prefill(tokens[:length]), *map(generator.step, tokens[length:])]
         assert np.abs(found - expected[length - 1 :]).max() < tolerance * expected.std()
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_the_networks_in_numpy(tmp_path, family):
+    need_builder()
+    copy_checkpoint(family, tmp_path)
+    prefill, decode = read_model(BuildRequest(tmp_path, tmp_path / "b", precision="fp32")).networks
+    recorded, caches = np.load(tmp_path / "expected.npz"), {}
+    steps = [(prefill, np.arange(20)), *((decode, np.array([at])) for at in range(20, 32))]
+    for builder, positions in steps:
+        inputs = {"token_ids": recorded["tokens"][positions][None], "positions": positions[None]}
+        found = evaluate(builder.network, inputs | caches | {"last_token": [len(positions) - 1]})
+        caches = {n.replace(".updated", ".cache"): x for n, x in found.items() if ".updated" in n}
+        np.testing.assert_allclose(found["logits"][0], recorded["logits"][positions[-1]], atol=1e-4)
 
 
 @pytest.mark.parametrize("family", FAMILIES)
