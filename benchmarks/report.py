@@ -23,6 +23,7 @@ class Settings:
     reuse: bool
     models: list[str]
     batches: list[str]
+    encoder_batches: list[str]
 
     def wait_for_quiet(self) -> None:
         """Says that the part has prepared, and returns when it has the machine to itself."""

@@ -22,7 +22,15 @@ from trtmc._base.files import atomic_write
 from trtmc._base.workers import worker_command
 from trtmc._cuda import device
 
-WITH_TENSORRT = ("models", "onnx_models", "accuracy", "dispatch", "tensorrt_layers", "residual_add")
+WITH_TENSORRT = (
+    "models",
+    "onnx_models",
+    "encoders",
+    "accuracy",
+    "dispatch",
+    "tensorrt_layers",
+    "residual_add",
+)
 WITH_TORCH = (
     "torch_compile",
     "attention",
@@ -50,6 +58,7 @@ flags.DEFINE_string("folder", None, "Keeps the bundles and the logs.")
 flags.DEFINE_bool("reuse", False, "Builds no bundle that --folder has already.")
 flags.DEFINE_list("models", ["gpt2", "smollm2"], "Those to build.")
 flags.DEFINE_list("batches", ["1", "8"], "Those at which the models are timed.")
+flags.DEFINE_list("encoder_batches", ["1", "8", "32"], "The same for the encoders.")
 FLAGS = flags.FLAGS
 
 

@@ -60,7 +60,7 @@ def elementwise_search(default_values):
         "rule": "VALUES >= 8 or R * H <= 1048576",
     }
 
-def rewrite(title, pattern, order, function = "run", scalars = {}, transposed = [], includes_fp32_cast = False, unless = [], fp32_residual = None, alone = False):
+def rewrite(title, pattern, order, function = "run", scalars = {}, transposed = [], includes_fp32_cast = False, unless = [], fp32_residual = None, alone = False, shared = True):
     """One way for trtmc.kernels.optimize to use a kernel.
 
     Args:
@@ -75,6 +75,8 @@ def rewrite(title, pattern, order, function = "run", scalars = {}, transposed = 
       unless: globs of layers' names. It is not tried on a network that has such a layer.
       fp32_residual: from `fp32_variant`, if the function has one.
       alone: whether it is tried only where TensorRT has nothing to fuse the region with.
+      shared: whether it is tried where others read a tensor within the region, which is then
+        computed twice.
 
     Returns:
       An entry for `manifest`.
@@ -87,6 +89,7 @@ def rewrite(title, pattern, order, function = "run", scalars = {}, transposed = 
         "order": order,
         "pattern": pattern,
         "scalars": scalars,
+        "shared": shared,
         "title": title,
         "transposed": transposed,
         "unless": unless,

@@ -1,10 +1,11 @@
 // The host half of LayerNorm: check the arguments, pick the kernel for their type, launch.
 #include <tvm/ffi/container/tensor.h>
-#include <tvm/ffi/extra/c_env_api.h>
-#include <tvm/ffi/extra/cuda/cubin_launcher.h>
 #include <tvm/ffi/function.h>
 
 #include <algorithm>
+
+#include "kernels/layer_norm/problem.h"
+#include "kernels/parts/dependent_launch.h"
 
 TVM_FFI_EMBED_CUBIN(layer_norm);
 
@@ -42,13 +43,12 @@ void run(TensorView x, TensorView weight, TensorView bias, TensorView y, double 
     aligned &= reinterpret_cast<uintptr_t>(data[count++]) % 16 == 0;
   }
 
-  float epsilon = eps;
-  void* arguments[] = {&data[0], &data[1], &data[2], &data[3], &width, &epsilon, &aligned};
-  // About two 128-bit accesses for each thread.
-  const tvm::ffi::dim3 grid(rows), block(32 * std::clamp<int64_t>(row_bytes / 1024, 1, 16));
-  const auto stream = static_cast<CUstream>(TVMFFIEnvGetStream(kDLCUDA, x.device().device_id));
-  TVM_FFI_CHECK_CUBIN_LAUNCHER_CUDA_ERROR(
-      kernel_for(x.dtype()).Launch(arguments, grid, block, stream));
+  layer_norm::Problem p{data[0], data[1], data[2], data[3], width, float(eps), aligned};
+  constexpr int64_t kWarpBytes = 32 * 16 * layer_norm::kHeldPacks;
+  const int64_t threads =
+      std::min<int64_t>(32 * ((row_bytes - 1) / kWarpBytes + 1), layer_norm::kMaxThreads);
+  kernels::launch_dependent(kernel_for(x.dtype()), x.device().device_id, tvm::ffi::dim3(rows),
+                            threads, &p);
 }
 
 }  // namespace

@@ -1,17 +1,15 @@
-// LayerNorm over the last axis, a block for each row. The second and third reads hit the cache.
-#include <cuda_bf16.h>
-#include <cuda_fp16.h>
+// LayerNorm over the last axis, a block for each row. A thread keeps its first packs in registers,
+// and reads any others again from the cache.
+#include "kernels/layer_norm/problem.h"
+#include "kernels/parts/overlap.cuh"
+#include "kernels/parts/packs.cuh"
 
-#include <cstdint>
-
-template <class T, int kCount>
-struct alignas(sizeof(T) * kCount) Pack {
-  T values[kCount];
-};
+namespace layer_norm {
 
 __device__ float block_sum(float value) {
   __shared__ float sPartial[32];
   for (int step = 16; step > 0; step /= 2) value += __shfl_xor_sync(~0u, value, step);
+  if (blockDim.x == 32) return value;
   __syncthreads();  // an earlier sum may still be reading
   if (threadIdx.x % 32 == 0) sPartial[threadIdx.x / 32] = value;
   __syncthreads();
@@ -21,45 +19,63 @@ __device__ float block_sum(float value) {
 }
 
 template <class T, int kCount>
-__device__ void layer_norm(const T* x, const T* weight, const T* bias, T* y, int64_t width,
-                           float eps) {
+__device__ void normalize(const Problem& p) {
   using P = Pack<T, kCount>;
-  const P* gX = reinterpret_cast<const P*>(x + blockIdx.x * width);
-  P* gY = reinterpret_cast<P*>(y + blockIdx.x * width);
-  const int64_t packs = width / kCount;
+  const T* gX = static_cast<const T*>(p.x) + blockIdx.x * p.width;
+  T* gY = static_cast<T*>(p.y) + blockIdx.x * p.width;
+  const T *gWeight = static_cast<const T*>(p.weight), *gBias = static_cast<const T*>(p.bias);
+  const int first = threadIdx.x * kCount, step = blockDim.x * kCount;
 
-  float sum = 0;
-  for (int64_t i = threadIdx.x; i < packs; i += blockDim.x) {
-    const P rX = gX[i];
-    for (const T value : rX.values) sum += float(value);
-  }
-  const float mean = block_sum(sum) / width;
-
-  // Squaring the centred values keeps the digits that a large mean would cancel.
-  float squares = 0;
-  for (int64_t i = threadIdx.x; i < packs; i += blockDim.x) {
-    const P rX = gX[i];
-    for (const T value : rX.values) squares += (float(value) - mean) * (float(value) - mean);
-  }
-  const float scale = rsqrtf(block_sum(squares) / width + eps);
-
-  for (int64_t i = threadIdx.x; i < packs; i += blockDim.x) {
-    P rX = gX[i];
-    const P rWeight = reinterpret_cast<const P*>(weight)[i];
-    const P rBias = reinterpret_cast<const P*>(bias)[i];
-    for (int j = 0; j < kCount; ++j) {
-      const float normal = (float(rX.values[j]) - mean) * scale;
-      rX.values[j] = T(normal * float(rWeight.values[j]) + float(rBias.values[j]));
+  P rX[kHeldPacks], rWeight[kHeldPacks], rBias[kHeldPacks];
+  const auto each_held = [&](auto visit) {
+#pragma unroll
+    for (int i = 0, at = first; i < kHeldPacks; ++i, at += step) {
+      if (at < p.width) visit(i, at);
     }
-    gY[i] = rX;
-  }
+  };
+  const auto each_other = [&](auto visit) {
+#pragma unroll 1
+    for (int64_t at = first + kHeldPacks * step; at < p.width; at += step) visit(at);
+  };
+  const auto mean_of = [&](auto term) {
+    float sum = 0;
+    const auto add = [&](const P& pack) {
+#pragma unroll
+      for (int j = 0; j < kCount; ++j) sum += term(pack[j]);
+    };
+    each_held([&](int i, int) { add(rX[i]); });
+    each_other([&](int64_t at) { add(load<kCount>(gX + at)); });
+    return block_sum(sum) / p.width;
+  };
+
+  let_next_start();
+  each_held([&](int, int at) { prefetch(gWeight + at), prefetch(gBias + at); });
+  wait_for_earlier();
+  each_held([&](int i, int at) {
+    rX[i] = load<kCount>(gX + at);
+    rWeight[i] = load<kCount>(gWeight + at), rBias[i] = load<kCount>(gBias + at);
+  });
+  const float mean = mean_of([](float value) { return value; });
+  // Squaring the centred values keeps the digits that a large mean would cancel.
+  const float variance = mean_of([&](float value) { return (value - mean) * (value - mean); });
+  const float scale = rsqrtf(variance + p.eps);
+  const auto write = [&](int64_t at, const P& x, const P& weight, const P& bias) {
+    const auto value = [&](int j) { return (x[j] - mean) * scale * weight[j] + bias[j]; };
+    store(gY + at, rounded<T, kCount>(value));
+  };
+  each_held([&](int i, int at) { write(at, rX[i], rWeight[i], rBias[i]); });
+  each_other([&](int64_t at) {
+    write(at, load<kCount>(gX + at), load<kCount>(gWeight + at), load<kCount>(gBias + at));
+  });
 }
 
-#define LAYER_NORM(name, T)                                                                        \
-  extern "C" __global__ void name(const T* x, const T* weight, const T* bias, T* y, int64_t width, \
-                                  float eps, bool aligned) {                                       \
-    if (aligned) return layer_norm<T, 16 / sizeof(T)>(x, weight, bias, y, width, eps);             \
-    layer_norm<T, 1>(x, weight, bias, y, width, eps);                                              \
+}  // namespace layer_norm
+
+#define LAYER_NORM(name, T)                                                   \
+  extern "C" __global__ __launch_bounds__(layer_norm::kMaxThreads) void name( \
+      const __grid_constant__ layer_norm::Problem p) {                        \
+    if (p.is_aligned) return layer_norm::normalize<T, 16 / sizeof(T)>(p);     \
+    layer_norm::normalize<T, 1>(p);                                           \
   }
 
 LAYER_NORM(layer_norm_fp32, float)

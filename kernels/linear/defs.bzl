@@ -44,18 +44,48 @@ RMS_NORM = ("rms_norm", "x, norm_weight: vector, eps: float", "rms_norm(x, norm_
 _READS_RESIDUAL = fp32_variant("run_wide", "x", output_type = "Y")
 _ADDS_TO_RESIDUAL = fp32_variant("run_wide", "residual", is_passed_on = True, output_type = "Y")
 
-def _qkv(norm, biased, order):
+_NO_NORM = ("", "x", "x")
+
+# For which of q, k and v have a bias, most first.
+_BIASED = ["qkv", "qv", ""]
+
+def _after_norm(norm, title, inputs, formulas, **kwargs):
+    """A GEMM's rewrite, with the norm before it if there is one.
+
+    Where a residual reads the norm too, as in BERT, the norm is left to a kernel of its own.
+    """
     name, variables, formula = norm
-    parts = ["q", "k", "v"]
-    inputs = [each + "_weight" + (", {}_bias: vector".format(each) if biased else "") for each in parts]
-    outputs = ["{} @ {}_weight".format(formula, each) + (" + {}_bias".format(each) if biased else "") for each in parts]
     return rewrite(
-        name + " + q, k, v",
-        "{} -> {}".format(", ".join([variables] + inputs), ", ".join(outputs)),
+        name + " + " + title if name else title,
+        "{} -> {}".format(", ".join([variables] + inputs), ", ".join(formulas).format(x = formula)),
+        shared = False,
+        **kwargs
+    )
+
+def _qkv(norm, biased, order):
+    parts = ["q", "k", "v"]
+    return _after_norm(
+        norm,
+        "q, k, v",
+        [each + "_weight" + (", {}_bias: vector".format(each) if each in biased else "") for each in parts],
+        ["{x} @ " + each + "_weight" + (" + {}_bias".format(each) if each in biased else "") for each in parts],
         function = "qkv",
         order = order,
-        fp32_residual = fp32_variant("qkv_wide", "x"),
+        fp32_residual = fp32_variant("qkv_wide", "x") if norm != _NO_NORM else None,
         transposed = [each + "_weight" for each in parts],
+    )
+
+def _activated(norm, gemm, activation, order):
+    is_gated = activation == "swiglu"
+    return _after_norm(
+        norm,
+        "{} + {}".format(gemm, activation),
+        ["weight", "up_weight" if is_gated else "bias: vector"],
+        ["swiglu({x} @ weight, {x} @ up_weight)" if is_gated else activation + "({x} @ weight + bias)"],
+        order = order,
+        scalars = {"activation": "silu" if is_gated else activation},
+        fp32_residual = _READS_RESIDUAL if norm != _NO_NORM else None,
+        transposed = ["weight", "up_weight"] if is_gated else ["weight"],
     )
 
 def rewrites(gemm, order, last_order):
@@ -63,35 +93,24 @@ def rewrites(gemm, order, last_order):
 
     Args:
       gemm: what their titles call it.
-      order: the first of the four that the fused ones take.
+      order: the first of the three that the fused ones take.
       last_order: that of a bare GEMM, which follows all kernels that could be its neighbours.
 
     Returns:
       Entries for `manifest`.
     """
-    found = [_qkv(LAYER_NORM, True, order), _qkv(RMS_NORM, True, order), _qkv(RMS_NORM, False, order + 1)]
-    for activation in ["gelu", "gelu_tanh", "relu"]:
-        found.append(rewrite(
-            "layer_norm + {} + {}".format(gemm, activation),
-            "{}, weight, bias: vector -> {}({} @ weight + bias)".format(LAYER_NORM[1], activation, LAYER_NORM[2]),
-            order = order + 2,
-            scalars = {"activation": activation},
-            fp32_residual = _READS_RESIDUAL,
-            transposed = ["weight"],
-        ))
-    found.append(rewrite(
-        "rms_norm + {} + swiglu".format(gemm),
-        "{0}, weight, up_weight -> swiglu({1} @ weight, {1} @ up_weight)".format(RMS_NORM[1], RMS_NORM[2]),
-        order = order + 2,
-        scalars = {"activation": "silu"},
-        fp32_residual = _READS_RESIDUAL,
-        transposed = ["weight", "up_weight"],
-    ))
+    found = []
+    for norms, own_order in [([LAYER_NORM, RMS_NORM], order), ([_NO_NORM], order + 1)]:
+        for norm in norms:
+            found += [_qkv(norm, biased, own_order) for biased in _BIASED]
+            activations = ["gelu", "gelu_tanh", "relu"] if norm != RMS_NORM else []
+            activations += ["swiglu"] if norm != LAYER_NORM else []
+            found += [_activated(norm, gemm, each, own_order) for each in activations]
     for pattern in [
         "x, weight, bias: vector, residual -> residual(residual, x @ weight + bias)",
         "x, weight, residual -> residual(residual, x @ weight)",
     ]:
-        found.append(rewrite(gemm + " + residual", pattern, order = order + 3, fp32_residual = _ADDS_TO_RESIDUAL, transposed = ["weight"]))
+        found.append(rewrite(gemm + " + residual", pattern, order = order + 2, fp32_residual = _ADDS_TO_RESIDUAL, transposed = ["weight"]))
     for title, pattern in [
         (gemm + " + bias", "x, weight, bias: vector -> x @ weight + bias"),
         (gemm, "x, weight -> x @ weight"),

@@ -62,7 +62,7 @@ def test_in_fp32(tmp_path, capfd, family):
 @pytest.mark.parametrize("family", FAMILIES)
 def test_with_every_kernel_that_fits(tmp_path, monkeypatch, family):
     copy_checkpoint(family, tmp_path)
-    let_swaps_gain(100, monkeypatch)
+    let_swaps_gain(monkeypatch)
     bundle = build(tmp_path, graph_transform=lambda network, _: optimize(network))
     step = kernels_in(bundle)[1]
     assert step["rotary_cache_write"] == step["matvec.qkv"] + step["matvec.qkv_wide"] == 2
@@ -73,7 +73,7 @@ def test_with_every_kernel_that_fits(tmp_path, monkeypatch, family):
 @pytest.mark.parametrize("window", [None, 32])
 def test_a_window_that_hides_nothing_keeps_the_attention_kernels(tmp_path, monkeypatch, window):
     copy_checkpoint("mistral", tmp_path, sliding_window=window)
-    let_swaps_gain(100, monkeypatch)
+    let_swaps_gain(monkeypatch)
     bundle = build(tmp_path, graph_transform=lambda network, _: optimize(network))
     assert kernels_in(bundle)[1]["decode_attention"] == 2
 

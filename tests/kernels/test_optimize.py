@@ -1,6 +1,7 @@
 """trtmc.kernels.optimize on both families, and `trtmc bench`."""
 
 import json
+import re
 
 import numpy as np
 import pytest
@@ -16,6 +17,7 @@ from trtmc._bundle.bundle import Bundle
 from trtmc._tensorrt.tracked_network import track
 from trtmc.autotune.networks import problems_of
 from trtmc.kernels import optimizer
+from trtmc.kernels.decisions import is_faster
 
 FAMILIES = {
     "gpt2": (gpt2, {"n_embd": 64, "n_positions": 80}),
@@ -31,27 +33,48 @@ STEP = {"decode_attention": 2, "matvec.qkv": 1, "matvec.qkv_wide": 1, "matvec.ru
 PROMPT = {"prompt_attention": 2, "matmul.qkv": 1, "matmul.qkv_wide": 1, "matmul.run_wide": 6}
 ROWWISE = {"gpt2": {"add_layer_norm": 4, "bias_gelu": 2}, "llama": {"add_rms_norm": 3, "swiglu": 2}}
 LOGITS = {"matvec.logits": 1}
+SOUND_REASONS = {"", "slower", "for its blocks", "the blocks are no faster with it"}
 PROMPTS_OWN = ("matmul", "prompt_attention")
 
 
-@pytest.mark.parametrize(
-    ("losers", "spared"), [(PROMPTS_OWN, 3), (("prompt_attention",), 7), ((), 0)]
-)
 @pytest.mark.parametrize("family", FAMILIES)
-def test_a_small_gain_breaks_no_fusion_of_tensorrts(
-    family, losers, spared, tmp_path, monkeypatch, capsys
+def test_a_kernel_that_wins_alone_breaks_no_fusion_of_tensorrts(
+    family, tmp_path, monkeypatch, capsys
 ):
     module, options = FAMILIES[family]
     module.write_checkpoint(tmp_path, np.float16, **options)
-    let_swaps_gain(5, monkeypatch, but=losers)
-    bundle = build(tmp_path, graph_transform=lambda network, _: optimizer.optimize(network))
-    prompt = {} if losers else PROMPT | WRITES[family]
-    assert kernels_in(bundle) == [prompt | LOGITS, STEP | WRITES[family] | LOGITS]
-    assert capsys.readouterr().err.count("not worth a fusion break") == spared
+    let_swaps_gain(monkeypatch, but=("prompt_attention",))
+    bundle = build(tmp_path, optimize=True)
+    assert kernels_in(bundle)[1] == STEP | WRITES[family] | LOGITS
+    # Only what comes before the first attention, and after the last.
+    write = dict.fromkeys(WRITES[family], 1)
+    assert kernels_in(bundle)[0] == {"matmul.qkv": 1, "matmul.run_wide": 3} | write | LOGITS
+    assert "a kernel there would break a fusion" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_a_kernel_that_loses_alone_is_kept_if_its_blocks_win(family, tmp_path, monkeypatch, capsys):
+    module, options = FAMILIES[family]
+    module.write_checkpoint(tmp_path, np.float16, **options)
+    let_swaps_gain(monkeypatch, but=PROMPTS_OWN, blocks_lose=())
+    assert kernels_in(build(tmp_path, optimize=True))[0] == PROMPT | WRITES[family] | LOGITS
+    assert "kept: for its blocks" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_no_kernel_is_kept_if_the_blocks_are_slower(family, tmp_path, rng, monkeypatch, capsys):
+    module, options = FAMILIES[family]
+    model = module.write_checkpoint(tmp_path, np.float16, **options)
+    let_swaps_gain(monkeypatch, blocks_lose=("",))
+    bundle = build(tmp_path, optimize=True)
+    assert kernels_in(bundle) == [{}, {}]
+    shown = capsys.readouterr().err
+    assert "not kept: the blocks are no faster with it" in shown and "Nothing reads" not in shown
+    check_logits(bundle, lambda tokens: module.logits(*model, tokens), rng, 3e-2, capacity=80)
 
 
 @pytest.mark.parametrize(
-    "losers", [(), PROMPTS_OWN, ("matmul.qkv",)], ids=["all", "rowwise", "no qkv"]
+    "losers", [(), ("matmul",), ("matmul.qkv",)], ids=["all", "rowwise", "no qkv"]
 )
 @pytest.mark.parametrize("family", FAMILIES)
 def test_every_swap_that_fits_gives_the_models_logits(
@@ -59,7 +82,7 @@ def test_every_swap_that_fits_gives_the_models_logits(
 ):
     module, options = FAMILIES[family]
     model = module.write_checkpoint(tmp_path, np.float16, **options)
-    let_swaps_gain(100, monkeypatch, but=losers)
+    let_swaps_gain(monkeypatch, failing=losers)
 
     def transform(network, _):
         optimizer.optimize(network)
@@ -69,10 +92,10 @@ def test_every_swap_that_fits_gives_the_models_logits(
                 assert own.name != "positions" or 40 < values.max() < 80, problem.kernel
 
     bundle = build(tmp_path, graph_transform=transform)
-    prompt = PROMPT if not losers else ROWWISE[family]
-    if "matmul.qkv" in losers:  # TensorRT's norms then read the stream between the layers
-        prompt = {"prompt_attention": 2, "matmul.run_wide": 6}
-        prompt |= {"add_layer_norm": 1} if family == "gpt2" else {}
+    prompt = PROMPT if not losers else ROWWISE[family] | {"prompt_attention": 2}
+    if "matmul.qkv" in losers:  # the norms then read the stream between the layers
+        prompt = {"prompt_attention": 2, "matmul": 6, "matmul.run_wide": 6}
+        prompt |= {"add_layer_norm": 1, "layer_norm": 1} if family == "gpt2" else {}
     assert kernels_in(bundle) == [each | WRITES[family] | LOGITS for each in (prompt, STEP)]
     assert "Nothing reads" not in capsys.readouterr().err
     replaced = [
@@ -91,7 +114,7 @@ def test_a_gemm_beside_a_users_kernel_is_replaced_unless_tensorrt_could_fuse_it(
     module, options = FAMILIES[family]
     model = module.write_checkpoint(tmp_path, np.float16, **options | WIDTH_768[family])
     add = trtmc.load_kernel(RESIDUAL_ADD, name="my_family.residual_add")
-    let_swaps_gain(100, monkeypatch, but=losers)
+    let_swaps_gain(monkeypatch, but=losers)
 
     def transform(network, _):
         graph.replace_all(network, "residual_add", add)
@@ -100,7 +123,8 @@ def test_a_gemm_beside_a_users_kernel_is_replaced_unless_tensorrt_could_fuse_it(
     bundle = build(tmp_path, graph_transform=transform)
     common = {add.name: 4} | WRITES[family] | LOGITS
     # If q, k and v lose as one, they stay with TensorRT, which makes one GEMM of them.
-    first = {"matmul.qkv": 2} if not losers else {"add_layer_norm": 1} if family == "gpt2" else {}
+    norms = {"add_layer_norm": 1, "layer_norm": 1} if family == "gpt2" else {}
+    first = norms if losers else {"matmul.qkv": 2}
     assert kernels_in(bundle) == [
         common | {"prompt_attention": 2, "matmul": 6} | first,
         common | {"decode_attention": 2, "matvec": 6, "matvec.qkv": 2},
@@ -113,7 +137,7 @@ def test_the_stream_between_kernels_may_pass_the_range_of_fp16(tmp_path, rng, mo
     for name, value in {"0.attn": 4e4, "0.mlp": 4e4, "1.attn": -4e4, "1.mlp": -4e4}.items():
         weights[f"h.{name}.c_proj.bias"][0] = value
     save_file({n: w.astype(np.float16) for n, w in weights.items()}, tmp_path / "model.safetensors")
-    let_swaps_gain(100, monkeypatch)
+    let_swaps_gain(monkeypatch)
     bundle = build(tmp_path, graph_transform=lambda network, _: optimizer.optimize(network))
     check_logits(bundle, lambda t: gpt2.logits(config, weights, t), rng, 3e-2, capacity=80)
 
@@ -125,12 +149,15 @@ def test_the_flag_verifies_and_times_each_swap(family, tmp_path, rng):
     model = module.write_checkpoint(tmp_path, np.float16, **options)
     flags = ["--optimize", "--optimization-level", 0, "--max-batch-size", 2]
     shown = command("build", ".", "-o", "bundle", *flags, cwd=tmp_path).stderr
-    rows = [
-        line.split() for line in shown.splitlines() if line.endswith((" kept", " slower", " break"))
-    ]
-    assert len(rows) >= 11 and "not kept" not in shown, shown
-    places = sum(next(int(w) for w in row if w.isdecimal()) for row in rows if row[-1] == "kept")
-    assert places == sum(each.total() for each in kernels_in(tmp_path / "bundle"))
+    verdicts = re.findall(
+        r"^\[trtmc\] (.+?)  +(\d+) .* us  +((?:not )?kept)(?:: (.*))?$", shown, re.M
+    )
+    assert len(verdicts) >= 13, shown
+    assert {reason for *_, reason in verdicts} <= SOUND_REASONS, shown
+    kept = [(title, int(count)) for title, count, verdict, _ in verdicts if verdict == "kept"]
+    placed = sum(each.total() for each in kernels_in(tmp_path / "bundle"))
+    for are_blocks in (False, True):
+        assert placed == sum(n for title, n in kept if title.startswith("Blocks") == are_blocks)
     check_logits(tmp_path / "bundle", lambda t: module.logits(*model, t), rng, 3e-2, capacity=80)
     record = json.loads(command("bench", tmp_path / "bundle", "--json", "--batch", 2).stdout)
     assert record["tokens_per_second"]["median"] > 0
@@ -141,11 +168,9 @@ def test_a_swap_that_is_slower_or_wrong_is_not_kept():
     def result(*times, failure=None):
         return graph.Verification("k", [], [graph.Measurement({}, 0, *t) for t in times], failure)
 
-    assert optimizer._is_faster(result((2, 1), (9, 8)))
-    assert not optimizer._is_faster(result((2, 1), (8, 9)))
-    assert not optimizer._is_faster(result(failure="it is wrong"))
-    assert optimizer._is_faster(result((2, 1), (30, 8), (99, 98)), breaks_fusion=True)
-    assert not optimizer._is_faster(result((30, 1), (9, 8), (99, 9)), breaks_fusion=True)
+    assert is_faster(result((2, 1), (9, 8)))
+    assert not is_faster(result((2, 1), (8, 9)))
+    assert not is_faster(result(failure="it is wrong"))
 
 
 def test_bench_on_a_kernel_and_on_an_onnx_model(tmp_path):

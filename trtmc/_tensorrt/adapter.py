@@ -39,13 +39,13 @@ def _make_logger(trt: Any) -> Any:
 
         def __init__(self) -> None:
             trt.ILogger.__init__(self)
-            self.verbose = False
+            self.verbose, self.warns = False, True
             self.errors: collections.deque[str] = collections.deque(maxlen=16)
 
         def log(self, severity: Any, message: str) -> None:
             if int(severity) <= int(trt.ILogger.ERROR):
                 self.errors.append(message.strip())
-            if self.verbose or severity == trt.ILogger.WARNING:
+            if self.verbose or (self.warns and severity == trt.ILogger.WARNING):
                 relay_tensorrt(message.strip(), int(severity) <= int(trt.ILogger.WARNING))
 
     return Logger()
@@ -120,6 +120,14 @@ class TensorRT:
     @functools.cached_property
     def logger(self) -> Any:
         return _make_logger(self.module)
+
+    @contextlib.contextmanager
+    def hiding_warnings(self) -> Iterator[None]:
+        self.logger.warns = False
+        try:
+            yield
+        finally:
+            self.logger.warns = True
 
     def clear_errors(self) -> None:
         self.logger.errors.clear()
@@ -297,6 +305,17 @@ class TensorRT:
         self.prepare_config(config)
         self.spare_libraries(config)
         return config
+
+    def build_plan(self, network: Any, config: Any, verbose: bool = False) -> memoryview:
+        self.clear_errors()
+        self.logger.verbose = verbose
+        try:
+            plan = self.builder.build_serialized_network(network, config)
+        finally:
+            self.logger.verbose = False
+        if plan is None:
+            raise self.failure("could not build the engine")
+        return memoryview(plan).cast("B")
 
     def prepare_config(self, config: Any) -> None:
         """Sets the flags that a network with kernels needs."""

@@ -142,14 +142,5 @@ class EngineBuilder:
             SignatureError: If a kernel cannot be launched at the only sizes that it can meet.
             TrtmcError: If TensorRT cannot build the network.
         """
-        tensorrt = self._tensorrt
         finalize_network(track(self.network), self.config, self._tuner, self._embeds_plugin)
-        tensorrt.clear_errors()
-        tensorrt.logger.verbose = self._verbose
-        try:
-            plan = tensorrt.builder.build_serialized_network(self.network, self.config)
-        finally:
-            tensorrt.logger.verbose = False
-        if plan is None:
-            raise tensorrt.failure("could not build the engine")
-        return memoryview(plan).cast("B")
+        return self._tensorrt.build_plan(self.network, self.config, self._verbose)

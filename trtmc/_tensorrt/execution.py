@@ -77,7 +77,7 @@ class LoadedEngine:
     def opt_shapes(self) -> dict[str, tuple[int, ...]]:
         return {name: shapes[1] for name, shapes in self._ranges[0].items()}
 
-    def profile_for(self, inputs: Mapping[str, DeviceArray]) -> int:
+    def profile_for(self, inputs: Mapping[str, DeviceArray | np.ndarray]) -> int:
         """Returns the first optimization profile that admits the inputs' shapes."""
         cause = ""
         for profile in range(len(self._ranges)):

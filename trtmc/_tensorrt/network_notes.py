@@ -63,6 +63,7 @@ class NetworkNotes:
         updates: For an output that updates an input in place, that input's position in its layer.
         trims: The gathers that cut a kernel's padded output down to its count.
         profiles: The optimization profiles that EngineBuilder or finalize was given.
+        last_steps: What will be done to the TrackedNetwork after all swaps, and so to its trials.
     """
 
     def __init__(self) -> None:
@@ -75,6 +76,7 @@ class NetworkNotes:
         self._updates: dict[Place, int] = {}
         self._trims: set[int] = set()
         self._profiles: list[ProfileShapes] = []
+        self._last_steps: list[Callable[[Any], object]] = []
         self._borrowed: list[object] = []
         self._sections: dict[type, Any] = {}
         self._fp32_layers: Mapping[int, Fp32Node] | None = None
@@ -91,6 +93,7 @@ class NetworkNotes:
         self.updates: Mapping[Place, int] = self._updates
         self.trims: Container[int] = self._trims
         self.profiles: Sequence[ProfileShapes] = self._profiles
+        self.last_steps: Sequence[Callable[[Any], object]] = self._last_steps
 
     @property
     def fp32_layers(self) -> Mapping[int, Fp32Node] | None:
@@ -158,6 +161,9 @@ class NetworkNotes:
 
     def add_profile(self, shapes: ProfileShapes) -> None:
         self._profiles.append(dict(shapes))
+
+    def add_last_steps(self, *steps: Callable[[Any], object]) -> None:
+        self._last_steps += steps
 
     def set_profiles(self, profiles: Sequence[ProfileShapes]) -> None:
         self._profiles[:] = map(dict, profiles)

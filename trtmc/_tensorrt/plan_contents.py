@@ -1,9 +1,12 @@
 """What can be read of a plan with no TensorRT and no GPU: the records that trtmc's layers left."""
 
+import ctypes
 import json
 import re
 from dataclasses import dataclass
 from typing import Any
+
+import numpy as np
 
 EMBEDDED_PLUGIN_MARK = b"trtmc plugin in plan 1\0"
 UNLESS_TRUSTED = (
@@ -34,7 +37,16 @@ def backend_of(plan: Any) -> str:
 
 
 def embeds_plugin(plan: Any) -> bool:
-    return re.search(re.escape(EMBEDDED_PLUGIN_MARK), plan) is not None
+    """Uses the C library's search, since `re` would take a second for each gigabyte."""
+    memmem, size = ctypes.CDLL(None).memmem, ctypes.c_size_t
+    memmem.argtypes, memmem.restype = (
+        [ctypes.c_void_p, size, ctypes.c_char_p, size],
+        ctypes.c_void_p,
+    )
+    data = np.frombuffer(plan, np.uint8)
+    return bool(
+        memmem(data.ctypes.data, data.size, EMBEDDED_PLUGIN_MARK, len(EMBEDDED_PLUGIN_MARK))
+    )
 
 
 def stored_layers(plan: Any) -> list[StoredLayer]:

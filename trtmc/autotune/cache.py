@@ -58,15 +58,48 @@ class Entry:
         )
 
 
+@dataclass(frozen=True)
+class StoredMeasurement:
+    shapes: dict[str, list[int]]
+    error: float
+    layers_us: float
+    kernel_us: float
+
+    def __post_init__(self) -> None:
+        for number in (self.error, self.layers_us, self.kernel_us):
+            if not 0 <= number < math.inf:
+                raise ValueError(f"an error or a time cannot be {number}")
+
+
+@dataclass(frozen=True)
+class StoredTrial:
+    """Some kernels beside the layers of TensorRT's that they would replace."""
+
+    kernel: str  # for the reader
+    key: str  # a digest of the libraries, the layers, the shapes, the TensorRT and its settings
+    gpu: str
+    measurements: list[StoredMeasurement]
+
+
+@dataclass(frozen=True)
+class Contents:
+    entries: list[Entry]
+    trials: list[StoredTrial] = dataclasses.field(default_factory=list)
+
+
 def read_entries(path: Path) -> list[Entry]:
-    """Returns the entries of a cache. A file that does not exist has none."""
+    return read_contents(path).entries
+
+
+def read_contents(path: Path) -> Contents:
+    """Reads a cache. A file that does not exist is an empty one."""
     if not path.exists():
-        return []
+        return Contents([])
     if not path.is_file():
         raise TuningError(f"the tuning cache {path} is no file; name one")
     try:
         FORMAT.check_size(path.stat().st_size)
-        return FORMAT.read(_File, path.read_bytes()).entries
+        return FORMAT.read(Contents, path.read_bytes())
     except OtherFormatError:
         raise TuningError(f"{path} is no tuning cache; name another file") from None
     except OtherVersionError as error:
@@ -75,11 +108,6 @@ def read_entries(path: Path) -> list[Entry]:
         raise TuningError(
             f"the tuning cache {path} is damaged ({error}); mend it, or delete it and tune again"
         ) from None
-
-
-@dataclass(frozen=True)
-class _File:
-    entries: list[Entry]
 
 
 def _merged(entries: Iterable[Entry]) -> list[Entry]:
@@ -94,39 +122,59 @@ def _merged(entries: Iterable[Entry]) -> list[Entry]:
     return sorted(by_key.values(), key=lambda each: (each.kernel, each.key))
 
 
+def _joined(old: Contents, new: Contents) -> Contents:
+    trials = {(each.kernel, each.key, each.gpu): each for each in (*old.trials, *new.trials)}
+    return Contents(_merged([*old.entries, *new.entries]), [trials[key] for key in sorted(trials)])
+
+
+def _text_of(contents: Contents) -> str:
+    def lines(records: Iterable[Any]) -> str:
+        return ",\n".join(json.dumps(dataclasses.asdict(each)) for each in records)
+
+    header = json.dumps(FORMAT.header).removesuffix("}")
+    trials = f', "trials": [\n{lines(contents.trials)}\n]' if contents.trials else ""
+    return f'{header}, "entries": [\n{lines(contents.entries)}\n]{trials}}}\n'
+
+
 class TuningCache:
-    """The entries of a cache file, or with no path, entries that last as long as the object."""
+    """What a cache file holds, or with no path, records that last as long as the object."""
 
     def __init__(self, path: PathLike | None) -> None:
         self.path = None if path is None else Path(path).absolute()
-        self.entries: list[Entry] = []
+        self._contents = Contents([])
         self.refresh()
 
     def __str__(self) -> str:
         return "the tuning cache" + (f" {self.path}" if self.path else "")
 
+    @property
+    def entries(self) -> list[Entry]:
+        return self._contents.entries
+
+    @property
+    def trials(self) -> list[StoredTrial]:
+        return self._contents.trials
+
     def refresh(self) -> None:
         if self.path:
             note_input(self.path, _ROLE)
-            self.entries = read_entries(self.path)
+            self._contents = read_contents(self.path)
 
     def check_writable(self) -> None:
         if self.path:
             check_writable(self.path, _ROLE)
 
-    def add(self, entry: Entry) -> None:
+    def add(self, record: Entry | StoredTrial) -> None:
+        new = Contents([record]) if isinstance(record, Entry) else Contents([], [record])
         if self.path is None:
-            self.entries = _merged([*self.entries, entry])
+            self._contents = _joined(self._contents, new)
             return
         real = self.path.resolve()
         # The file itself is replaced at each write, so the lock is on another.
         with open(real.with_name(f".{real.name}.lock"), "ab") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
-            self.entries = _merged([*read_entries(real), entry])
-            lines = ",\n".join(json.dumps(dataclasses.asdict(each)) for each in self.entries)
-            header = json.dumps(FORMAT.header).removesuffix("}")
-            text = f'{header}, "entries": [\n{lines}\n]}}\n'
-            if len(text) > FORMAT.max_bytes:
+            self._contents = _joined(read_contents(real), new)
+            if len(text := _text_of(self._contents)) > FORMAT.max_bytes:
                 raise TuningError(f"{self} is full, at {FORMAT.max_bytes} bytes; start another")
             with atomic_write(real, role=_ROLE) as file:
                 file.write(text.encode())

@@ -34,7 +34,7 @@ from trtmc.autotune.buckets import (
     is_covered,
     make_buckets,
 )
-from trtmc.autotune.cache import Entry, TuningCache
+from trtmc.autotune.cache import Entry, StoredMeasurement, StoredTrial, TuningCache
 from trtmc.autotune.contest import Contest, Settings
 from trtmc.autotune.networks import problems_of, write_tables
 from trtmc.autotune.problem import Problem, described_problem
@@ -58,14 +58,14 @@ class Report:
 
 
 @functools.cache
-def _library_digest(library: Path) -> bytes:
+def library_digest(library: Path) -> bytes:
     return hashlib.sha256(portable_library(library).read_bytes()).digest()
 
 
 def content_of(kernel: Kernel) -> str:
     assert kernel.search
     own = json.dumps([kernel.signature.split(), kernel.search.record()], sort_keys=True).encode()
-    return hashlib.sha256(_library_digest(kernel.library) + own).hexdigest()[:32]
+    return hashlib.sha256(library_digest(kernel.library) + own).hexdigest()[:32]
 
 
 def _check_number(name: str, value: Any, bound: str) -> None:
@@ -145,6 +145,7 @@ class Tuner:
         )
         self._bench, self._holders, self._retune = RemoteBench(cold), 0, retune
         self._timed: set[tuple[Any, ...]] = set()  # the keys of this object's own entries
+        self._trials: dict[str, StoredTrial] = {}  # its own, by their keys
         self._warn_once = functools.cache(warn)
 
     def __enter__(self) -> "Tuner":
@@ -202,7 +203,7 @@ class Tuner:
         self._solve([each for own in problems.values() for each in own])
         write_tables(tracked, functools.cache(self._tuned))
 
-    def _gpu(self, entries: Sequence[Entry]) -> str | None:
+    def _gpu(self, entries: Sequence[Entry | StoredTrial]) -> str | None:
         if self._named_gpu is not None:
             return self._named_gpu
         if not device.why_no_gpu():
@@ -336,3 +337,20 @@ def with_cached_configs(tuner: Tuner, kernel: Kernel) -> Kernel:
     """Returns a kernel with all that a tuner's cache has for it, at any sizes. It times nothing."""
     tuner._cache.refresh()
     return tuner._tuned(kernel)
+
+
+def stored_trial(tuner: Tuner, key: str) -> StoredTrial | None:
+    """Returns what a trial gave on the tuner's GPU, unless it is to be timed again."""
+    if key in tuner._trials or tuner._retune:
+        return tuner._trials.get(key)
+    found = [each for each in tuner._cache.trials if each.key == key]
+    gpu = tuner._gpu(found)
+    return next((each for each in found if each.gpu == gpu), None)
+
+
+def store_trial(tuner: Tuner, key: str, kernel: str, measurements: list[StoredMeasurement]) -> None:
+    """Remembers a trial. The cache gets it only if its kernels could be tuned to the end."""
+    tuner._trials[key] = trial = StoredTrial(kernel, key, tuner._gpu([]) or "", measurements)
+    if tuner._can_measure() and tuner._seconds == math.inf:
+        tuner._cache.check_writable()
+        tuner._cache.add(trial)

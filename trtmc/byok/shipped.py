@@ -1,13 +1,17 @@
 """The kernels that come with trtmc: a library and a manifest each, in one installed folder."""
 
+import functools
 from pathlib import Path
 
 from trtmc._base.packaged import find_installed
+from trtmc._cuda import device
+from trtmc._library.device_code import architectures_in, runs_on
 from trtmc._plugin.library import load_plugin
 from trtmc.byok.kernel import Kernel, load_kernel
 from trtmc.errors import KernelError
 
 PREFIX = "trtmc."
+_OLDEST_ARCHITECTURE = 80
 
 
 def manifests() -> dict[str, Path]:
@@ -50,6 +54,14 @@ def load(name: str, function: str = "run") -> Kernel:
         raise KernelError(f"trtmc has no kernel {name!r}, only {', '.join(found)}")
     own = PREFIX + name + ("" if function == "run" else f".{function}")
     return load_kernel(found[name].with_suffix(".so"), function, name=own)
+
+
+@functools.cache
+def runs_here(name: str) -> bool:
+    """Whether a kernel has code for this machine's GPU, or if there is none, for the oldest."""
+    gpu = _OLDEST_ARCHITECTURE if device.why_no_gpu() else device.describe_gpu().architecture
+    code = architectures_in(manifests()[name].with_suffix(".so").read_bytes())
+    return any(runs_on(each, gpu) for each in code)
 
 
 def find_shipped(kernel_name: str) -> tuple[Path, str] | None:

@@ -2,12 +2,13 @@
 
 import difflib
 import fnmatch
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from trtmc._base.samples import MakeInput
+from trtmc._check.checker import checked_tolerance
 from trtmc._tensorrt.onnx_graft import GRAFT_PREFIX
 from trtmc._tensorrt.profiles import ShapeRange
 from trtmc._tensorrt.tracked_network import track
@@ -15,7 +16,8 @@ from trtmc.autotune import Tuner
 from trtmc.byok.kernel import Kernel
 from trtmc.errors import GraphError
 from trtmc.graph.attention.replacing import replace_attentions
-from trtmc.graph.matching import Match, find_matches, require_attentions
+from trtmc.graph.changes import measure_changes
+from trtmc.graph.matching import Match, find_matches, list_matches, require_attentions
 from trtmc.graph.patterns import ATTENTION
 from trtmc.graph.proposals import Proposal, measure_proposals
 from trtmc.graph.swap_requests import swap_requests
@@ -169,22 +171,23 @@ class Graph:
             return None
         return view.weights(node)
 
-    def find(self, pattern: str, *, shared: bool = False) -> list[Match]:
+    def find(self, pattern: str, *, shared: bool = False, missing_ok: bool = False) -> list[Match]:
         """Finds every instance of a pattern.
 
         Args:
             pattern: The name of a ready-made pattern, a formula, or tensors by their names.
             shared: Whether to accept an instance with layers that others read too.
+            missing_ok: Whether to return an empty list where there is no instance.
 
         Returns:
-            At least one match, in the network's order. No two have the same layer.
+            The matches, in the network's order. No two have the same layer.
 
         Raises:
             GraphError: If the pattern is malformed, or has no instance. The message names the
                 nearest miss.
         """
         self._view.catch_up()
-        return find_matches(self._view, pattern, shared)
+        return (list_matches if missing_ok else find_matches)(self._view, pattern, shared)
 
     def measure(
         self,
@@ -207,7 +210,7 @@ class Graph:
             make_input: Given an input's name, shape and NumPy type, returns its values, or None for
                 random ones.
             optimization_level: TensorRT's, for the engines that are compared.
-            tuner: Tunes each kernel before it is timed.
+            tuner: Tunes each kernel before it is timed. What its cache has is not timed again.
 
         Returns:
             A result for each proposal, which has a `failure` if the kernel is faulty. It is None
@@ -219,6 +222,41 @@ class Graph:
         self._view.catch_up()
         settings = profiles, tolerance, make_input, optimization_level, tuner
         return measure_proposals(self._view, proposals, *settings)
+
+    def measure_changes(
+        self,
+        changes: Sequence[Callable[[Any], object]],
+        *,
+        tolerance: float = 2**-4,
+        optimization_level: int | None = None,
+        tuner: Tuner | None = None,
+    ) -> list[Verification | None]:
+        """Times the network with each of several changes, beside the network as it is.
+
+        Each change is undone. Where the first one's swaps repeat from block to block, only the
+        first two blocks are built. It needs a GPU.
+
+        Args:
+            changes: Functions that take the network, and replace layers with `trtmc.graph`. The
+                network is an `EngineBuilder`'s, with its profiles added.
+            tolerance: The largest norm of the results' difference, over that of the unchanged one.
+            optimization_level: TensorRT's, for the engines that are compared.
+            tuner: Tunes the kernels. What its cache has is not timed again.
+
+        Returns:
+            A result for each change, by the shapes of the network's inputs, or None if it makes no
+                swap. It has a `failure` if the changed network is wrong, or does not build. Changes
+                that are alike share one.
+
+        Raises:
+            GraphError: If there is no profile, or an input's values are a shape.
+        """
+        tracked = self._view.tracked
+        checked_tolerance(tolerance)
+        try:
+            return measure_changes(tracked, changes, tolerance, optimization_level, tuner)
+        finally:
+            self._view = NetworkView(tracked)
 
     def replace(
         self,

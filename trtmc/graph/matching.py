@@ -191,6 +191,8 @@ def find_matches(view: GraphView, text: str, shared: bool) -> list[Match]:
     if matches:
         return matches
     pattern = parse_pattern(text)
+    if isinstance(pattern, NamedPattern) and not named_instances(view, pattern):
+        raise GraphError(f"the network has no tensors with the names of {pattern.name!r}")
     if isinstance(pattern, Pattern) and not cause:
         cause = nearest_miss(view, pattern)
     raise _no_instance(text, cause)

@@ -5,7 +5,6 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-from trtmc.errors import GraphError
 from trtmc.graph.graph_view import GraphView
 
 
@@ -53,6 +52,4 @@ def named_instances(
         outputs = [tensors.get(name.replace("*", star)) for name in pattern.outputs]
         if all(each is not None for each in (*inputs.values(), *outputs)):
             instances.append(({own: view.current(t) for own, t in inputs.items()}, outputs))
-    if not instances:
-        raise GraphError(f"the network has no tensors with the names of {pattern.name!r}")
     return instances

@@ -10,6 +10,7 @@ from trtmc._tensorrt.profiles import ShapeRange
 from trtmc.autotune import Tuner
 from trtmc.byok.kernel import Kernel
 from trtmc.errors import GraphError, SignatureError, TrtmcError
+from trtmc.graph.remembered import RememberedTrials
 from trtmc.graph.swap_log import SwapRecord
 from trtmc.graph.swaps import plan_swap, record_of
 from trtmc.graph.trials import Shapes, call_at, shapes_met
@@ -67,20 +68,28 @@ def measure_proposals(
     planned = [each for each in records if each]
     profiles = profiles or view.notes.profiles or [{}]
     met = iter(shapes_met(view.tracked, planned, profiles) if planned else ())
+    # A caller's own inputs cannot be told from other ones, so their trials are not remembered.
+    keeper = None if make_input else tuner
+    remembered = RememberedTrials(view.tensorrt, keeper, tolerance, optimization_level)
     known: dict[str, Verification] = {}
     results: list[Verification | None] = []
     for record in records:
         if record is None or not _fits(record, points := next(met)):
             results.append(None)
             continue
-        if (key := repr([identity_of(view, record, shapes) for shapes in points])) not in known:
-            view.tensorrt.require_gpu()
-            trial = Trial(view, record, make_input, tolerance)
-            try:
-                found = trial.run_over_range(points, optimization_level, tuner)
-                known[key] = Verification(record.kernel.name, [], found)
-            except TrtmcError as error:
-                known[key] = Verification(record.kernel.name, [], [], str(error))
+        identity = [identity_of(view, record, shapes) for shapes in points]
+        if (key := remembered.key([record.kernel], identity)) not in known:
+            known[key] = Verification(record.kernel.name, [], remembered.get(key) or [])
+            if not known[key].measurements:
+                view.tensorrt.require_gpu()
+                trial = Trial(view, record, make_input, tolerance)
+                try:
+                    known[key].measurements.extend(
+                        trial.run_over_range(points, optimization_level, tuner)
+                    )
+                except TrtmcError as error:
+                    known[key] = Verification(record.kernel.name, [], [], str(error))
+                remembered.add(key, known[key])
         known[key].layers.append(view.nodes[record.layer].layer.name)
         results.append(known[key])
     return results

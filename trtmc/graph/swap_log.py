@@ -47,6 +47,17 @@ class SwapLog:
         """Returns the indices of the layers that were replaced, or were only scaffolding."""
         return self._scaffolding.union(*(each.replaced for each in self._records))
 
+    def copy(self) -> "SwapLog":
+        other = SwapLog()
+        other.restore(self)
+        return other
+
+    def restore(self, saved: "SwapLog") -> None:
+        self._records[:] = saved._records
+        self._successors.clear()
+        self._successors.update(saved._successors)
+        self._scaffolding = set(saved._scaffolding)
+
     def add(self, record: SwapRecord) -> None:
         self._records.append(record)
 

@@ -147,10 +147,10 @@ class Trial:
                 name: self.values(name, each.dtype, shapes, positive)
                 for name, each in engines[0].inputs.items()
             }
-            expected = _run(engines[0], contexts[0], values)
+            expected = run_once(engines[0], contexts[0], values)
             if not any(np.isnan(each).any() for each in expected.values()):
                 break
-        found = _run(engines[1], contexts[1], values)
+        found = run_once(engines[1], contexts[1], values)
         call = call_at(self.record, shapes)
         error = 0.0
         for i, own in enumerate(call.outputs):
@@ -198,9 +198,10 @@ class Trial:
         return [self._at(shapes, functools.partial(self.compare, engines, True)) for shapes in met]
 
 
-def _run(
+def run_once(
     engine: LoadedEngine, context: Context, values: Mapping[str, np.ndarray]
 ) -> dict[str, np.ndarray]:
+    """Binds new arrays to a context, which can then be run again, and returns its outputs."""
     arrays = {name: DeviceArray.from_numpy(each) for name, each in values.items()}
     for name, array in arrays.items():
         context.bind(name, array)
@@ -243,7 +244,8 @@ def identity_of(view: NetworkView, record: SwapRecord, shapes: Shapes) -> str:
     region = [
         _operation(view, node) for node in nodes if not all(map(view.is_constant, node.outputs))
     ]
-    return repr((record.kernel, fed, given, record.types, others, shapes, region))
+    kernel = record.kernel.name, record.kernel.function, record.kernel.signature
+    return repr((kernel, fed, given, record.types, others, shapes, region))
 
 
 def _as_tuned(view: NetworkView, record: SwapRecord) -> SwapRecord:

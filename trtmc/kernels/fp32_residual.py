@@ -5,9 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from trtmc.byok import shipped
 from trtmc.graph import Graph, Proposal, Swap
-from trtmc.kernels.rewrites import Fp32Residual, Rewrite
+from trtmc.kernels.rewrites import Fp32Residual, Rewrite, load_once
 from trtmc.kernels.walks import live_layers
 
 
@@ -70,7 +69,7 @@ def keep_residuals_in_fp32(graph: Graph, network: Any, placed: Sequence[Placemen
             scalars[output_type] = "fp32" if each in readers else graph.dtype(each.swap.outputs[0])
         # The cast that this adds after an fp32 residual is left with no reader.
         swap = graph.replace(
-            kernel=shipped.load(each.rewrite.library, each.variant.function),
+            kernel=load_once(each.rewrite.library, each.variant.function),
             inputs=each.inputs | fp32_input,
             outputs=each.swap.outputs,
             scalars=scalars,

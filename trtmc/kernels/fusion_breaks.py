@@ -6,9 +6,6 @@ from typing import Any
 from trtmc.graph import Graph, Match
 from trtmc.kernels.walks import inputs_of, live_layers, upstream
 
-# What a break adds to a run, in launches and lost fusions. A trial of the region alone misses it.
-BREAK_MICROSECONDS = 15
-
 # Ranks of layers. Kernels are tried from the highest down, so what ranks above a region stays.
 _OTHER, _GEMM_WITH_WEIGHTS, _ATTENTION = range(3)
 

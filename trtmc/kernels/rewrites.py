@@ -1,10 +1,14 @@
 """The ways to use each shipped kernel, as its manifest lists them."""
 
+import functools
 import json
 from dataclasses import dataclass
 from typing import Any
 
 from trtmc.byok import shipped
+
+# Reading a library takes a sixth of a second, and a model has hundreds of places for it.
+load_once = functools.cache(shipped.load)
 
 
 @dataclass(frozen=True)
@@ -31,6 +35,7 @@ class Rewrite:
     includes_fp32_cast: bool
     unless: list[str]
     alone: bool
+    shared: bool
     fp32_residual: Fp32Residual | None
 
 

@@ -30,6 +30,7 @@ def note_conversion(tracked: TrackedNetwork, conversion: Conversion) -> None:
                 made = node, *index.upstream(node.inputs, is_value)
                 layers |= {each.index: own for each in made}
     tracked.notes.set_fp32_layers(layers)
+    tracked.notes.add_last_steps(rewrite_norms, break_fusion)
     if conversion.unconverted:
         warn(f"These nodes keep their types: {list_by_reason(conversion.unconverted)}")
     if conversion.widened:

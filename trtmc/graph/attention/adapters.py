@@ -23,6 +23,8 @@ class Typed:
     tensor: Any
     dtype: DType
     sizes: tuple[Size, ...]
+    # What it is a transposition of, and in which order. A second one starts from there.
+    origin: "tuple[Typed, Sequence[int]] | None" = None
 
     @property
     def type(self) -> TensorType:
@@ -94,10 +96,13 @@ class Adapters(abc.ABC):
         return self._elementwise("FLOOR_DIV", size, self._size_tensor(divisor))
 
     def transpose(self, x: Typed, order: Sequence[int]) -> Typed:
+        if x.origin:
+            x, first = x.origin
+            order = [first[axis] for axis in order]
         if list(order) == sorted(order):
             return x
         moved = self._transposed(x.tensor, [int(axis) for axis in order])
-        return Typed(moved, x.dtype, tuple(x.sizes[axis] for axis in order))
+        return Typed(moved, x.dtype, tuple(x.sizes[axis] for axis in order), (x, order))
 
     def reshape(self, x: Typed, sizes: Sequence[Size]) -> Typed:
         if len(sizes) == len(x.sizes) and all(map(is_same, sizes, x.sizes)):
