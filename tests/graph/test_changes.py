@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from tests.support.engines import constant, elementwise, load, need_gpu, new_builder
-from tests.support.files import FIXTURES
+from tests.support.files import FIXTURES, command
 from tests.support.models import let_swaps_gain
 from trtmc import graph, kernels
 from trtmc._tensorrt.network_index import NetworkIndex, network_outputs
@@ -103,6 +103,8 @@ def test_a_cache_spares_the_trial_of_the_same_network_alone(tmp_path, monkeypatc
 def test_stored_trials_open():
     (trial,) = read_contents(FIXTURES / "tuning_v1_trials.json").trials
     assert (trial.kernel, trial.measurements[0].shapes) == ("trtmc.swiglu", {"x": [8, 64]})
+    shown = command("inspect", FIXTURES / "tuning_v1_trials.json").stdout
+    assert shown == "A trial of trtmc.swiglu on GPU A: 7.2 us against 9.5\n"
 
 
 def test_times_and_a_wrong_change(rng):

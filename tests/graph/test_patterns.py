@@ -185,6 +185,18 @@ def test_a_formula_sees_through_the_parsers_reshapes(tmp_path):
     assert count(builder.network, "x, v -> softmax(x) @ v") == 1
 
 
+def test_a_miss_beside_a_layer_that_lacks_an_optional_input():
+    builder = new_builder()
+    x = builder.add_input("x", "fp32", [-1, 8])
+    cut = builder.network.add_slice(x, [0, 0], [1, 1], [1, 1])
+    cut.set_input(3, constant(builder, np.ones(2, np.int32)))
+    own = graph.Graph(builder.network)
+    with pytest.raises(GraphError, match="no instance of the pattern 'layer_norm'"):
+        own.find("layer_norm")
+    assert own.find("layer_norm", missing_ok=True) == []
+    assert own.find('x = "in" -> "out"', missing_ok=True) == []
+
+
 def test_the_nearest_miss_is_a_wrong_number():
     builder = new_builder()
     x = builder.add_input("x", "fp32", [4, 8])

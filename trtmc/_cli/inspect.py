@@ -121,9 +121,9 @@ def _library_lines(record: dict[str, Any]) -> Iterator[str]:
 def _cache_record(path: Path) -> dict[str, Any]:
     import dataclasses
 
-    from trtmc.autotune.cache import FORMAT, read_entries
+    from trtmc.autotune.cache import FORMAT, read_contents
 
-    return {"format": FORMAT.name, "entries": list(map(dataclasses.asdict, read_entries(path)))}
+    return {"format": FORMAT.name} | dataclasses.asdict(read_contents(path))
 
 
 def _cache_lines(record: dict[str, Any]) -> Iterator[str]:
@@ -137,6 +137,9 @@ def _cache_lines(record: dict[str, Any]) -> Iterator[str]:
             yield (last := title)
         time = f"{each['microseconds']} us" + ", cut short" * (not each["complete"])
         yield f"  {describe_sizes(each['bucket'])}: {describe_config(each['config'])} ({time})"
+    for each in record["trials"]:
+        times = (f"{m['kernel_us']:.1f} us against {m['layers_us']:.1f}" for m in each["measurements"])
+        yield f"A trial of {each['kernel']} on {each['gpu']}: {', '.join(times)}"
 
 
 def _model_record(path: Path) -> dict[str, Any]:

@@ -69,7 +69,8 @@ class _TolerantMatcher(TermMatcher):
                     text = f"{node.name!r} is not followed by the pattern's {operand.name}"
                     yield from self.match(shorter, value, noting(_MISSING_OPERAND, text))
             elif cause := self.algebra.why_not(node, term.name):
-                if len(node.inputs) == len(term.arguments) and name != "constant":
+                is_alike = len(node.inputs) == len(term.arguments) and None not in node.inputs
+                if is_alike and name != "constant":
                     found = noting(_OTHER_FUNCTION, f"{node.name!r} {cause}")
                     yield from self._match_each(term.arguments, node.inputs, found)
             if name in _OF_ONE_TENSOR and len(known) > 2:

@@ -29,7 +29,7 @@ class TermMatcher:
                 yield {**known, term: number}
             elif isinstance(term, float) and math.isclose(term, number, rel_tol=_TOLERANCE):
                 yield known
-        elif value is None or isinstance(value, float):  # a layer may lack an optional input
+        elif isinstance(value, float):
             return
         elif isinstance(term, Variable):
             tensor = algebra.source(value, self.casts, vector=term.kind == "vector")
