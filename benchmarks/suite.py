@@ -38,6 +38,7 @@ WITH_TORCH = (
     "gemm",
     "transformers_compiled",
     "fp8_gemm",
+    "experts",
     "tuner",
 )
 WITHOUT_GPU = ("surgery", "compiling")

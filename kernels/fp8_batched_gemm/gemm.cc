@@ -15,21 +15,6 @@ struct Config {
   int64_t swapped, tile_m, tile_n, cluster, epilogue_n, stages;
 };
 
-// Of a [batch, rows, columns] tensor. A box's row is as wide as its swizzle.
-CUtensorMap map_of(void* data, int64_t batch, int64_t rows, int64_t columns, int element_bytes,
-                   int box_rows, int box_columns) {
-  const cuuint64_t sizes[] = {cuuint64_t(columns), cuuint64_t(rows), cuuint64_t(batch)};
-  const cuuint64_t strides[] = {sizes[0] * element_bytes, sizes[0] * sizes[1] * element_bytes};
-  const cuuint32_t box[] = {cuuint32_t(box_columns), cuuint32_t(box_rows), 1}, steps[] = {1, 1, 1};
-  CUtensorMap map;
-  TVM_FFI_CHECK_CUBIN_LAUNCHER_CUDA_ERROR(cuTensorMapEncodeTiled(
-      &map, element_bytes == 1 ? CU_TENSOR_MAP_DATA_TYPE_UINT8 : CU_TENSOR_MAP_DATA_TYPE_UINT16, 3,
-      data, sizes, strides, box, steps, CU_TENSOR_MAP_INTERLEAVE_NONE,
-      box_columns * element_bytes == 128 ? CU_TENSOR_MAP_SWIZZLE_128B : CU_TENSOR_MAP_SWIZZLE_64B,
-      CU_TENSOR_MAP_L2_PROMOTION_L2_256B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE));
-  return map;
-}
-
 void launch_gemm(Problem& p, void* a, void* b, const Config& config, int device) {
   const Hopper& gpu = Hopper::at(device);
   const CUkernel kernel = gpu.gemm(config.swapped, config.tile_m, config.tile_n);
@@ -91,7 +76,7 @@ void multiply(TensorView a, TensorView b, OptionalTensor a_scale, OptionalTensor
   TVM_FFI_CHECK(by_tensor || (a_block_scales && b_block_scales && !a_scale && !b_scale), ValueError)
       << "give either a_scale and b_scale, or a_block_scales and b_block_scales";
   Problem p{};
-  p.batch = batch, p.m = m, p.n = n, p.k = k, p.k_blocks = ceil_div(k, kBlock);
+  p.batch = batch, p.m = m, p.n = p.columns = n, p.k = k, p.k_blocks = ceil_div(k, kBlock);
   p.output = c.dtype() == kBf16   ? Output::kBfloat16
              : c.dtype() == kFp16 ? Output::kFloat16
                                   : Output::kFloat8;

@@ -45,6 +45,8 @@ Hopper prepare(int device) {
     for (int j = 0; j < (i < 4 ? 2 : 1); ++j)
       gpu.narrow[i][j] = gemm_named("narrow", 8 << i, 64 << j, device);
   }
+  for (int i = 0; i < 2; ++i) gpu.experts[i] = gemm_named("experts", 128, 128 << i, device);
+  gpu.gated_experts = gemm_named("gated", 128, 256, device);
   gpu.quantize_fp16 = kernel_named("fp8_quantize_fp16");
   gpu.quantize_bf16 = kernel_named("fp8_quantize_bf16");
   return gpu;
@@ -76,6 +78,20 @@ CUkernel Hopper::gemm(bool swapped, int64_t tile_m, int64_t tile_n) const {
   TVM_FFI_THROW(ValueError) << "it has no " << (swapped ? "swapped " : "") << "tile of " << tile_m
                             << " x " << tile_n;
   TVM_FFI_UNREACHABLE();
+}
+
+CUtensorMap map_of(void* data, int64_t batch, int64_t rows, int64_t columns, int element_bytes,
+                   int box_rows, int box_columns) {
+  const cuuint64_t sizes[] = {cuuint64_t(columns), cuuint64_t(rows), cuuint64_t(batch)};
+  const cuuint64_t strides[] = {sizes[0] * element_bytes, sizes[0] * sizes[1] * element_bytes};
+  const cuuint32_t box[] = {cuuint32_t(box_columns), cuuint32_t(box_rows), 1}, steps[] = {1, 1, 1};
+  CUtensorMap map;
+  TVM_FFI_CHECK_CUBIN_LAUNCHER_CUDA_ERROR(cuTensorMapEncodeTiled(
+      &map, element_bytes == 1 ? CU_TENSOR_MAP_DATA_TYPE_UINT8 : CU_TENSOR_MAP_DATA_TYPE_UINT16, 3,
+      data, sizes, strides, box, steps, CU_TENSOR_MAP_INTERLEAVE_NONE,
+      box_columns * element_bytes == 128 ? CU_TENSOR_MAP_SWIZZLE_128B : CU_TENSOR_MAP_SWIZZLE_64B,
+      CU_TENSOR_MAP_L2_PROMOTION_L2_256B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE));
+  return map;
 }
 
 void launch(CUkernel kernel, int device, Grid grid, int threads, int cluster, int shared_bytes,

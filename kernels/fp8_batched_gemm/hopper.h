@@ -15,8 +15,12 @@ struct Hopper {
   CUkernel gemm(bool swapped, int64_t tile_m, int64_t tile_n) const;
 
   int multiprocessors;
-  CUkernel wide[3], narrow[5][2], quantize_fp16, quantize_bf16;
+  CUkernel wide[3], narrow[5][2], experts[2], gated_experts, quantize_fp16, quantize_bf16;
 };
+
+// Of a [batch, rows, columns] tensor. A box's row is as wide as its swizzle.
+CUtensorMap map_of(void* data, int64_t batch, int64_t rows, int64_t columns, int element_bytes,
+                   int box_rows, int box_columns);
 
 struct Grid {
   int64_t x, y = 1, z = 1;

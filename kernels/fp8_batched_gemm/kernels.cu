@@ -5,10 +5,10 @@
 
 using namespace fp8_gemm;
 
-#define WIDE(n)                                                               \
-  extern "C" __global__ __launch_bounds__(                                    \
-      384, 1) void fp8_gemm_wide_128x##n(const __grid_constant__ Problem p) { \
-    Wide<n>::run(p);                                                          \
+#define WIDE(kind, n, layout)                                                     \
+  extern "C" __global__ __launch_bounds__(                                        \
+      384, 1) void fp8_gemm_##kind##_128x##n(const __grid_constant__ Problem p) { \
+    Wide<n, Layout::layout>::run(p);                                              \
   }
 
 #define NARROW(m, n)                                                           \
@@ -24,7 +24,8 @@ using namespace fp8_gemm;
   }
 
 // clang-format off
-WIDE(128) WIDE(192) WIDE(256)
+WIDE(wide, 128, kBatched) WIDE(wide, 192, kBatched) WIDE(wide, 256, kBatched)
+WIDE(experts, 128, kExperts) WIDE(experts, 256, kExperts) WIDE(gated, 256, kGatedExperts)
 NARROW(8, 64) NARROW(16, 64) NARROW(32, 64) NARROW(64, 64) NARROW(128, 64)
 NARROW(8, 128) NARROW(16, 128) NARROW(32, 128) NARROW(64, 128)
 QUANTIZE(fp8_quantize_fp16, __half)

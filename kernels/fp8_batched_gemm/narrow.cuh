@@ -20,7 +20,8 @@ class Narrow {
  public:
   static __device__ void run(const Problem& p) {
     const int warp = __shfl_sync(~0u, threadIdx.x / 32, 0), rank = cute::block_rank_in_cluster();
-    const Tile tile{int(blockIdx.z), int(__clusterIdx().x * kTileM), int(blockIdx.y * kTileN)};
+    const int batch = blockIdx.z;
+    const Tile tile{batch, int(__clusterIdx().x * kTileM), int(blockIdx.y * kTileN), batch};
     const int first = rank * p.k_share;
     prefetch(p, tile, first);
     Stages stages(p, kWarps / kTurns);

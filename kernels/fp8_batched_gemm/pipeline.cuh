@@ -16,6 +16,7 @@ namespace fp8_gemm {
 
 struct Tile {
   int batch, m, n;  // where it starts
+  int row_batch;    // the entry of A and C, where `batch` is that of B
 };
 
 __device__ inline int valid_rows(const Problem& p, int batch) {
@@ -43,7 +44,8 @@ __device__ inline void publish_to_tma() {
   asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
 }
 
-template <int kTileM, int kTileN>
+// With kGated, the halves of B's tile lie `columns` rows apart.
+template <int kTileM, int kTileN, bool kGated = false>
 class Pipeline {
   static constexpr int kTileBytes = tile_bytes(kTileM, kTileN);
   static constexpr int kChunkLanes = 4;
@@ -86,12 +88,16 @@ class Pipeline {
       full().arrive_and_expect_tx(kTileBytes);
       if (sharers == 1) {
         cute::SM90_TMA_LOAD_3D::copy(&p_.b, barrier, kHint, sB(), k * kBlock, tile.n, tile.batch);
+        if (kGated) {
+          cute::SM90_TMA_LOAD_3D::copy(&p_.b, barrier, kHint, sB() + kTileN / 2 * kBlock,
+                                       k * kBlock, tile.n + p_.columns, tile.batch);
+        }
       } else {
-        const int row = rank * kTileN / 2;
+        const int row = rank * kTileN / 2, from = tile.n + (kGated ? rank * p_.columns : row);
         cute::SM90_TMA_LOAD_MULTICAST_3D::copy(&p_.b, barrier, 0b11, kHint, sB() + row * kBlock,
-                                               k * kBlock, tile.n + row, tile.batch);
+                                               k * kBlock, from, tile.batch);
       }
-      cute::SM90_TMA_LOAD_3D::copy(&p_.a, barrier, kHint, sA(), k * kBlock, tile.m, tile.batch);
+      cute::SM90_TMA_LOAD_3D::copy(&p_.a, barrier, kHint, sA(), k * kBlock, tile.m, tile.row_batch);
     }
     advance();
   }
@@ -100,8 +106,9 @@ class Pipeline {
   // time from the tensor cores, so where it matters and M allows, A's go in one bulk copy.
   __device__ void load_scales(Tile tile, int first, int end) {
     const int lane = threadIdx.x % 32, n_blocks = (p_.n + kBlock - 1) / kBlock;
-    const int block = min((tile.n + lane * kChunk) / kBlock, n_blocks - 1);
-    const float* gRows = p_.a_block_scales + (int64_t{tile.batch} * p_.k_blocks + first) * p_.m;
+    const int chunk_row = tile.n + (kGated ? lane / 2 % 2 * p_.columns : lane * kChunk);
+    const int block = min(chunk_row / kBlock, n_blocks - 1);
+    const float* gRows = p_.a_block_scales + (int64_t{tile.row_batch} * p_.k_blocks + first) * p_.m;
     const float* gChunk =
         p_.b_block_scales + (int64_t{tile.batch} * n_blocks + block) * p_.k_blocks;
 #pragma unroll 1

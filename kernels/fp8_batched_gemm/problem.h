@@ -16,6 +16,10 @@ constexpr int kMaxCluster = 8;
 
 enum class Output : int { kBfloat16, kFloat16, kFloat8 };
 
+// How A's rows meet the matrices of B. Experts' rows lie one after another in one matrix. With a
+// gate, an expert's second half of rows multiplies the SiLU of what its first half gives.
+enum class Layout : int { kBatched, kExperts, kGatedExperts };
+
 // One for the tensor, with a step of 0, or one for each batch entry. Null stands for 1.
 struct Scale {
   const float* values;
@@ -29,8 +33,9 @@ struct Problem {
   Scale a_scale, b_scale, c_scale;
   const float *a_block_scales, *b_block_scales;
   float* c_block_scales;
-  const int32_t* valid_rows;
+  const int32_t *valid_rows, *expert_ends;
   int batch, m, n, k, k_blocks;
+  int columns;           // of C: n, or with a gate half of that
   int m_tiles, n_tiles;  // under multicast, a cluster's tiles count as one
   Output output;
   int stages, cluster;

@@ -63,3 +63,24 @@ def batched_gemm(
     if valid_rows is not None:
         a = np.where(np.arange(a.shape[1])[:, None] < valid_rows[:, None, None], a, 0)
     return a @ b.swapaxes(1, 2) / _for_each_entry(c_scale)
+
+
+def experts(
+    a: np.ndarray,
+    b: np.ndarray,
+    a_block_scales: np.ndarray,
+    b_block_scales: np.ndarray,
+    ends: np.ndarray,
+) -> np.ndarray:
+    rows = dequantize_blocks(a[None], a_block_scales[None])[0]
+    weights = b.astype(np.float32) * _spread(b_block_scales, b.shape, BLOCK)
+    c, start = np.zeros((len(a), b.shape[1]), np.float32), 0
+    for own, end in zip(weights, np.maximum.accumulate(np.maximum(ends, 0)), strict=True):
+        c[start:end], start = rows[start:end] @ own.T, end
+    return c
+
+
+def experts_swiglu(*operands: np.ndarray, **named: np.ndarray) -> np.ndarray:
+    """Takes what `experts` does. Returns `c` before it is quantized."""
+    gate, up = np.split(experts(*operands, **named), 2, axis=1)
+    return gate / (1 + np.exp(-gate)) * up

@@ -8,17 +8,20 @@
 
 #include "kernels/fp8_batched_gemm/e4m3.cuh"
 #include "kernels/fp8_batched_gemm/pipeline.cuh"
+#include "kernels/fp8_batched_gemm/tile_order.cuh"
+#include "kernels/parts/activations.cuh"
 
 namespace fp8_gemm {
 
-template <int kTileN>
+template <int kTileN, Layout kLayout>
 class Wide {
   static constexpr int kTileM = kWarps * kWarpRows;
   // A thread has no registers for a second copy of 256 columns, so it multiplies them by halves.
   static constexpr int kWidth = kTileN == 256 ? 128 : kTileN;
-  static constexpr int kChunks = kTileN / kChunk, kPerChunk = kChunk / 2;
-  static constexpr int kBandRows = 2048;
-  using Stages = Pipeline<kTileM, kTileN>;
+  static constexpr bool kGated = kLayout == Layout::kGatedExperts;
+  static constexpr int kColumns = kGated ? kTileN / 2 : kTileN;  // of C's tile
+  static constexpr int kChunks = kColumns / kChunk, kPerChunk = kChunk / 2;
+  using Stages = Pipeline<kTileM, kTileN, kGated>;
 
  public:
   static __device__ void run(const Problem& p) {
@@ -47,11 +50,18 @@ class Wide {
         float rTotal[kTileN / 2] = {};
         multiply(p, stages, warp, k_blocks, rTotal);
         tile.m += warp * kWarpRows;
+        if constexpr (kGated) {
+#pragma unroll
+          for (int i = 0; i < kColumns / 2; ++i)
+            rTotal[i] = silu(rTotal[i]) * rTotal[kColumns / 2 + i];
+        }
         finish(p, tile, rows, __fdividef(a * b, c), rTotal);
         char* sSlots = stages.sStaging() + warp * p.slots * kSlotBytes;
-        if (p.output == Output::kBfloat16) {
+        if (kLayout != Layout::kBatched && tile.m + kWarpRows > rows) {
+          store_last_rows(p, tile, rows, rTotal);
+        } else if (!kGated && p.output == Output::kBfloat16) {
           store<Output::kBfloat16>(p, tile, sSlots, slot, rTotal);
-        } else if (p.output == Output::kFloat16) {
+        } else if (!kGated && p.output == Output::kFloat16) {
           store<Output::kFloat16>(p, tile, sSlots, slot, rTotal);
         } else {
           store<Output::kFloat8>(p, tile, sSlots, slot, rTotal);
@@ -69,18 +79,13 @@ class Wide {
     cute::cluster_wait();
   }
 
-  // Down a band of rows, then across: the tiles in flight share their operands in L2.
   template <class Visit>
   static __device__ void for_each_tile(const Problem& p, int rank, Visit visit) {
-    const unsigned height = kTileM * p.cluster, band = kBandRows / height;
-    const unsigned each = p.m_tiles * p.n_tiles, step = gridDim.x / p.cluster;
-#pragma unroll 1
-    for (unsigned i = blockIdx.x / p.cluster; i < each * p.batch; i += step) {
-      const unsigned inner = i % each, top = inner / (band * p.n_tiles) * band;
-      const unsigned tall = min(band, p.m_tiles - top), place = inner - top * p.n_tiles;
-      const int batch = i / each, m = (top + place % tall) * height, rows = valid_rows(p, batch);
-      visit(Tile{batch, m + rank * kTileM, int(place / tall * kTileN)}, rows,
-            m < rows ? p.k_blocks : 0);
+    const TileOrder<kTileM, kColumns> order(p, rank);
+    if constexpr (kLayout == Layout::kBatched) {
+      order.over_batch(visit);
+    } else {
+      order.over_experts(visit);
     }
   }
 
@@ -138,16 +143,16 @@ class Wide {
     const int row = tile.m + threadIdx.x % 32 / 4;
     if (scale != 1) {
 #pragma unroll
-      for (int i = 0; i < kTileN / 2; ++i) rTotal[i] *= scale;
+      for (int i = 0; i < kColumns / 2; ++i) rTotal[i] *= scale;
     }
     if (tile.m + kWarpRows > rows) {
 #pragma unroll
-      for (int i = 0; i < kTileN / 2; ++i) rTotal[i] = row + i / 2 % 2 * 8 < rows ? rTotal[i] : 0;
+      for (int i = 0; i < kColumns / 2; ++i) rTotal[i] = row + i / 2 % 2 * 8 < rows ? rTotal[i] : 0;
     }
-    if (kTileN % kBlock || !p.c_block_scales) return;
-    const int n_blocks = (p.n + kBlock - 1) / kBlock;
+    if (kColumns % kBlock || !p.c_block_scales) return;
+    const int n_blocks = (p.columns + kBlock - 1) / kBlock;
 #pragma unroll
-    for (int part = 0; part < kTileN / kBlock * 2; ++part) {
+    for (int part = 0; part < kColumns / kBlock * 2; ++part) {
       float* rRow = rTotal + part / 2 * kBlock / 2 + part % 2 * 2;
       float amax = 0;
 #pragma unroll
@@ -156,8 +161,27 @@ class Wide {
 #pragma unroll
       for (int i = 0; i < kBlock / 4; ++i) rRow[i / 2 * 4 + i % 2] *= inverse;
       const int block = tile.n / kBlock + part / 2, m = row + part % 2 * 8;
-      if (threadIdx.x % 4 == 0 && block < n_blocks && m < p.m) {
-        p.c_block_scales[(int64_t{tile.batch} * n_blocks + block) * p.m + m] = own;
+      if (threadIdx.x % 4 == 0 && block < n_blocks &&
+          m < (kLayout == Layout::kBatched ? p.m : rows)) {
+        p.c_block_scales[(int64_t{tile.row_batch} * n_blocks + block) * p.m + m] = own;
+      }
+    }
+  }
+
+  // The rows after an expert's last are the next one's, and TMA would write them too.
+  static __device__ void store_last_rows(const Problem& p, Tile tile, int end,
+                                         const float* rTotal) {
+    const int row = tile.m + threadIdx.x % 32 / 4, column = tile.n + threadIdx.x % 4 * 2;
+#pragma unroll
+    for (int i = 0; i < kColumns / 4; ++i) {
+      const int m = row + i % 2 * 8, n = column + i / 2 * 8;
+      if (m >= end || n >= p.columns) continue;
+      const int64_t pair = (int64_t{m} * p.columns + n) / 2;
+      const float low = rTotal[2 * i], high = rTotal[2 * i + 1];
+      if constexpr (kGated) {
+        static_cast<uint16_t*>(p.c)[pair] = pack_e4m3(low, high);
+      } else {
+        static_cast<uint32_t*>(p.c)[pair] = pack_16_bits(p.output, low, high);
       }
     }
   }
@@ -197,7 +221,7 @@ class Wide {
       __syncwarp();
       if (lane == 0) {
         cute::SM90_TMA_STORE_3D::copy(&p.c_tiles, sSlot, tile.n + chunk * kChunk, tile.m,
-                                      tile.batch);
+                                      tile.row_batch);
         cute::tma_store_arrive();
       }
     }

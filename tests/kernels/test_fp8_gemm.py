@@ -7,7 +7,7 @@ import trtmc
 from kernels.fp8_batched_gemm import reference
 from tests.support.compiling import need_wgmma, own_architecture
 from tests.support.engines import assert_same, need_builder, need_gpu
-from tests.support.files import FP8_GEMM
+from tests.support.fp8 import ROUNDING, assert_close, load
 from tests.support.launches import launches
 from tests.support.tuning import without_search
 from trtmc.autotune import Tuner
@@ -15,13 +15,7 @@ from trtmc.autotune.cache import read_entries
 from trtmc.errors import KernelError, SignatureError
 from trtmc.runtime import DeviceArray, Engine
 
-# Half a unit in the last place of the output.
-ROUNDING = {"bf16": 2**-8, "fp16": 2**-11, "fp8": 2**-4}
 MODES = ["tensor", "blocks"]
-
-
-def load(function="run"):
-    return trtmc.load_kernel(FP8_GEMM, function)
 
 
 def problem(rng, mode, batch, m, n, k, valid_rows=None):
@@ -40,16 +34,6 @@ def problem(rng, mode, batch, m, n, k, valid_rows=None):
         for entry, rows in zip(a, valid_rows, strict=True):
             entry[max(rows, 0) :] = np.nan
     return named
-
-
-def assert_close(found, expected, output, what=""):
-    """The tensor cores' sums of 128 products are good to about 2^-11 of a typical result."""
-    error = np.abs(found.astype(np.float32) - expected)
-    allowed = ROUNDING[output] * np.abs(expected) + 2**-9 * (
-        np.abs(expected).max() / 4 + (output == "fp8")
-    )
-    assert (error <= allowed).all(), f"{what}: off by {(error / allowed).max()} times the limit"
-    assert not found.astype(np.float32)[~expected.any(-1)].any(), what
 
 
 SIZES = [

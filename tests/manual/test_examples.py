@@ -94,6 +94,12 @@ def test_fp8_experts():
     assert shown.count("from the unquantized GEMM") == 3
 
 
+def test_mixture_of_experts():
+    shown = example("mixture_of_experts")
+    need_gpu()
+    assert shown.count("from the unquantized layer") == 3
+
+
 def test_nms():
     shown = example("nms")
     need_gpu()

@@ -138,7 +138,9 @@ def _cache_lines(record: dict[str, Any]) -> Iterator[str]:
         time = f"{each['microseconds']} us" + ", cut short" * (not each["complete"])
         yield f"  {describe_sizes(each['bucket'])}: {describe_config(each['config'])} ({time})"
     for each in record["trials"]:
-        times = (f"{m['kernel_us']:.1f} us against {m['layers_us']:.1f}" for m in each["measurements"])
+        times = (
+            f"{m['kernel_us']:.1f} us against {m['layers_us']:.1f}" for m in each["measurements"]
+        )
         yield f"A trial of {each['kernel']} on {each['gpu']}: {', '.join(times)}"
 
 
