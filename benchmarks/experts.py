@@ -143,6 +143,8 @@ def run(settings: Settings) -> Report:
             cases.append((name, model, x, peer))
     settings.wait_for_quiet()
     with Tuner() as tuner:
-        rows: list[Row] = [{"model": name} | _measure(own, x, peer, tuner) for name, own, x, peer in cases]
+        rows: list[Row] = [
+            {"model": name} | _measure(own, x, peer, tuner) for name, own, x, peer in cases
+        ]
     ratios = [row["ratio"] for row in rows]
     return Report({"mean": statistics.geometric_mean(ratios), "lowest": min(ratios)}, rows)

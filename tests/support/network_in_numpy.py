@@ -4,6 +4,7 @@ GPU, and nothing of what TensorRT makes of that.
 
 import numpy as np
 
+from trtmc._base.dtypes import parse_dtype
 from trtmc._tensorrt.tracked_network import track
 from trtmc.graph.view import NetworkView
 
@@ -39,6 +40,7 @@ def _reduce(layer, x):
 
 _LAYERS = {
     "ACTIVATION": lambda layer, x: _FUNCTIONS[layer.type.name](x),
+    "CAST": lambda layer, x: x.astype(parse_dtype(layer.to_type).numpy),
     "CONCATENATION": lambda layer, *x: np.concatenate(x, layer.axis),
     "ELEMENTWISE": lambda layer, *x: _FUNCTIONS[layer.op.name](*x),
     "GATHER": lambda layer, x, indices: x.take(indices, layer.axis),
@@ -58,7 +60,7 @@ def evaluate(network, inputs):
     view = NetworkView(track(network))
     view.catch_up()
     values = {x.name: np.zeros(np.abs(x.shape), "f") for x in view.inputs()} | inputs
-    for node in view.nodes:
+    for node in view.in_order(view.nodes):
         if node.kind == "CONSTANT":
             result = view.weights(node)
         else:

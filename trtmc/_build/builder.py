@@ -30,6 +30,7 @@ from trtmc._tensorrt.kernel_layer import BUILT_IN_KERNELS
 from trtmc._tensorrt.tracked_network import TrackedNetwork, track
 from trtmc.errors import GraphError, TrtmcError
 from trtmc.families import family_of
+from trtmc.families.accumulation import lift_half_matmuls
 from trtmc.families.checkpoint import Checkpoint
 from trtmc.families.decoder import Decoder
 from trtmc.graph.swap_log import SwapLog
@@ -201,6 +202,8 @@ def build_engine(
     count, tensorrt = len(facts.kernel_layers), tracked.tensorrt
     if names_onnx(request):
         isolate_fp32_layers(tracked)
+    else:
+        lift_half_matmuls(tracked)
     with (
         stage(f"Building engine {index} with {tensorrt}, with {count} kernel layers"),
         timing_cache(tensorrt, builder.config, request.timing_cache_file),

@@ -91,6 +91,11 @@ class TensorRT:
         return self._old
 
     @property
+    def sums_plain_matrices_in_fp16(self) -> bool:
+        """Whether an fp16 matmul of rank 2 is much less exact than one of rank 3."""
+        return self._old
+
+    @property
     def has_bf16(self) -> bool:
         return not self._old
 

@@ -9,6 +9,7 @@ import numpy as np
 from trtmc._base.dtypes import FLOAT32, INT32, DType, parse_dtype
 from trtmc._tensorrt.engine_builder import EngineBuilder
 from trtmc._tensorrt.profiles import ShapeRange
+from trtmc.families.accumulation import lift_half_matmuls
 from trtmc.families.layers import Layers
 
 _OPT_PROMPT_LENGTH = 128
@@ -101,6 +102,7 @@ class Decoder(Layers):
         self._tracked.notes.set_make_input(
             functools.partial(_sample_positions, capacity, is_decode)
         )
+        self._tracked.notes.add_last_steps(lift_half_matmuls)
         lengths = (1, 1, 1) if is_decode else (1, min(_OPT_PROMPT_LENGTH, capacity), capacity)
         tokens = list(zip(self._batches, lengths, strict=True))
         token_ids = self._input("token_ids", INT32, tokens)
