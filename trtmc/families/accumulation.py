@@ -16,11 +16,9 @@ def lift_half_matmuls(tracked: TrackedNetwork) -> None:
         return
     network, view = tracked.network, NetworkView(tracked)
     gemms = [node for node in view.in_order(view.live_nodes()) if node.kind == "MATRIX_MULTIPLY"]
-    chosen = [
-        (node, *(tuple(each.shape) for each in (*node.inputs, *node.outputs)))
-        for node in gemms
-        if view.known_type(node.outputs[0]).dtype == FLOAT16
-    ]
+    halves = [node for node in gemms if view.known_type(node.outputs[0]).dtype == FLOAT16]
+    # TensorRT would infer all shapes again after each change.
+    shapes = [[tuple(each.shape) for each in (*node.inputs, *node.outputs)] for node in halves]
     # They are shared, so that q, k and v can still be one GEMM. Holding a tensor keeps its id.
     reshapes: dict[int, tuple[Any, Any]] = {}
 
@@ -31,7 +29,7 @@ def lift_half_matmuls(tracked: TrackedNetwork) -> None:
             reshapes[id(tensor)] = tensor, layer.get_output(0)
         return reshapes[id(tensor)][1]
 
-    for node, left, right, result in chosen:
+    for node, (left, right, result) in zip(halves, shapes, strict=True):
         (output,), old = node.outputs, view.typed(node)
         if len(left) != 2 or -1 in (left[1], *right) or len(right) != 2 or output.is_network_output:
             continue
