@@ -63,6 +63,23 @@ def test_only_two_blocks_are_built_and_the_change_is_undone(count, built, monkey
     builder.build()
 
 
+def test_changes_that_differ_only_in_their_wiring_are_each_tried(monkeypatch):
+    let_swaps_gain(monkeypatch)
+    first, second = graph.Graph(blocks(3).network).measure_changes([use_swiglu, swap_its_inputs])
+    assert first is not second
+
+
+def test_an_output_of_a_block_that_is_left_out_gets_its_name_back(monkeypatch):
+    let_swaps_gain(monkeypatch, builds=True)
+    builder = blocks(5)
+    builder.add_output("last", graph.Graph(builder.network).find("swiglu")[-1].outputs[0])
+    graph.Graph(builder.network).measure_changes([use_swiglu], optimization_level=0)
+    names = [each.name for node in NetworkIndex(builder.network).nodes for each in node.outputs]
+    assert "last" in names and len(set(names)) == len(names)
+    assert [each.name for each in network_outputs(builder.network)] == ["first", "y", "last"]
+    builder.build()
+
+
 def test_a_change_that_raises_is_undone():
     def fail(network):
         use_swiglu(network)

@@ -170,7 +170,8 @@ def measure_changes(
             kernels = {each.kernel.name: each.kernel for each in records}
             kinds = sorted(collections.Counter(kind_of(view, each) for each in records).items())
             cut = [view.place_of(tensor) for _, tensor in trial.ends]
-            keys.append(key := remembered.key(kernels.values(), (structure, cut, kinds)))
+            case = structure, cut, kinds, _structure(view)
+            keys.append(key := remembered.key(kernels.values(), case))
             if key in known:
                 continue
             nodes = (view.nodes[each.layer] for each in records)

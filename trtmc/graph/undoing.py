@@ -17,10 +17,11 @@ def _restore_wiring(index: NetworkIndex) -> None:
 
 
 def _restore_outputs(tracked: TrackedNetwork, outputs: Sequence[tuple[Any, str, Any]]) -> None:
-    network, kept = tracked.network, {id(tensor) for tensor, _, _ in outputs}
+    network, kept = tracked.network, {name: tensor for tensor, name, _ in outputs}
     for tensor in network_outputs(network):
         network.unmark_output(tensor)
-        if id(tensor) not in kept:  # it may have taken over a name
+    for tensor in (each for node in NetworkIndex(network).nodes for each in node.outputs):
+        if kept.get(tensor.name, tensor) is not tensor:  # it has taken over an output's name
             tensor.name = f"{tensor.name}/undone/{network.num_layers}"
     for tensor, name, dtype in outputs:
         tensor.name = name
