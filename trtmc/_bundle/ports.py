@@ -27,7 +27,7 @@ def read_ports(tensorrt: TensorRT, plan: Any) -> list[Port] | None:
             name,
             name in loaded.inputs,
             dtypes.parse_dtype(engine.get_tensor_dtype(name)).name,
-            list(engine.get_tensor_shape(name)),
+            list(loaded.declared_shape(name)),
             bool(engine.is_shape_inference_io(name)),
             loaded.aliases.get(name),
         )

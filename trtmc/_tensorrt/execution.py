@@ -49,7 +49,7 @@ class LoadedEngine:
         for name in names:
             is_input = engine.get_tensor_mode(name) == trt.TensorIOMode.INPUT
             table = self.inputs if is_input else self.outputs
-            table[name] = self.true_type(name, engine.get_tensor_shape(name))
+            table[name] = self.true_type(name, self.declared_shape(name))
         # TensorRT itself tells them only from 10.15 on, but does so for a plan with no record too.
         self.aliases = (edges.updates if tensorrt.has_aliasing else {}) | {
             name: source
@@ -65,8 +65,15 @@ class LoadedEngine:
             for profile in range(engine.num_optimization_profiles)
         ]
 
-    def _range(self, name: str, profile: int) -> list[Any]:
+    def declared_shape(self, name: str) -> tuple[int, ...]:
         shape = self.engine.get_tensor_shape(name)
+        if shape.__len__() < 0:  # on 8.6, for a fixed input of an engine whose sizes depend on data
+            context = self.engine.create_execution_context_without_device_memory()
+            shape = context.get_tensor_shape(name)
+        return tuple(shape)
+
+    def _range(self, name: str, profile: int) -> list[Any]:
+        shape = self.declared_shape(name)
         return self.engine.get_tensor_profile_shape(name, profile) if -1 in shape else [shape] * 3
 
     def true_type(self, name: str, shape: Any) -> TensorType:
