@@ -49,47 +49,75 @@ _NO_NORM = ("", "x", "x")
 # For which of q, k and v have a bias, most first.
 _BIASED = ["qkv", "qv", ""]
 
+def _times(x, weight, is_transposed):
+    """With `is_transposed`, the network has the weights as [K, N], and otherwise as the kernels do."""
+    return ("{} @ {}" if is_transposed else "linear({}, {})").format(x, weight)
+
 def _after_norm(norm, title, inputs, formulas, **kwargs):
     """A GEMM's rewrite, with the norm before it if there is one.
 
     Where a residual reads the norm too, as in BERT, the norm is left to a kernel of its own.
     """
-    name, variables, formula = norm
+    name, variables, _ = norm
     return rewrite(
         name + " + " + title if name else title,
-        "{} -> {}".format(", ".join([variables] + inputs), ", ".join(formulas).format(x = formula)),
+        "{} -> {}".format(", ".join([variables] + inputs), ", ".join(formulas)),
         shared = False,
         **kwargs
     )
 
-def _qkv(norm, biased, order):
+def _qkv(norm, biased, order, is_transposed):
     parts = ["q", "k", "v"]
     return _after_norm(
         norm,
         "q, k, v",
         [each + "_weight" + (", {}_bias: vector".format(each) if each in biased else "") for each in parts],
-        ["{x} @ " + each + "_weight" + (" + {}_bias".format(each) if each in biased else "") for each in parts],
+        [_times(norm[2], each + "_weight", is_transposed) + (" + {}_bias".format(each) if each in biased else "") for each in parts],
         function = "qkv",
         order = order,
         fp32_residual = fp32_variant("qkv_wide", "x") if norm != _NO_NORM else None,
-        transposed = [each + "_weight" for each in parts],
+        transposed = [each + "_weight" for each in parts] if is_transposed else [],
     )
 
-def _activated(norm, gemm, activation, order):
+def _activated(norm, gemm, activation, order, is_transposed):
     is_gated = activation == "swiglu"
+    weights = ["weight", "up_weight"] if is_gated else ["weight"]
+    products = ", ".join([_times(norm[2], each, is_transposed) for each in weights])
     return _after_norm(
         norm,
         "{} + {}".format(gemm, activation),
-        ["weight", "up_weight" if is_gated else "bias: vector"],
-        ["swiglu({x} @ weight, {x} @ up_weight)" if is_gated else activation + "({x} @ weight + bias)"],
+        weights if is_gated else ["weight", "bias: vector"],
+        ["{}({})".format(activation, products if is_gated else products + " + bias")],
         order = order,
         scalars = {"activation": "silu" if is_gated else activation},
         fp32_residual = _READS_RESIDUAL if norm != _NO_NORM else None,
-        transposed = ["weight", "up_weight"] if is_gated else ["weight"],
+        transposed = weights if is_transposed else [],
     )
 
+def _rewrites(gemm, order, last_order, is_transposed):
+    found = []
+    for norms, own_order in [([LAYER_NORM, RMS_NORM], order), ([_NO_NORM], order + 1)]:
+        for norm in norms:
+            found += [_qkv(norm, biased, own_order, is_transposed) for biased in _BIASED]
+            activations = ["gelu", "gelu_tanh", "relu"] if norm != RMS_NORM else []
+            activations += ["swiglu"] if norm != LAYER_NORM else []
+            found += [_activated(norm, gemm, each, own_order, is_transposed) for each in activations]
+    product = _times("x", "weight", is_transposed)
+    transposed = ["weight"] if is_transposed else []
+    for pattern in [
+        "x, weight, bias: vector, residual -> residual(residual, {} + bias)",
+        "x, weight, residual -> residual(residual, {})",
+    ]:
+        found.append(rewrite(gemm + " + residual", pattern.format(product), order = order + 2, fp32_residual = _ADDS_TO_RESIDUAL, transposed = transposed))
+    for title, pattern in [
+        (gemm + " + bias", "x, weight, bias: vector -> {} + bias"),
+        (gemm, "x, weight -> {}"),
+    ]:
+        found.append(rewrite(title, pattern.format(product), order = last_order, alone = True, transposed = transposed))
+    return found
+
 def rewrites(gemm, order, last_order):
-    """Those of `run` and `qkv`.
+    """Those of `run` and `qkv`, for weights in either layout.
 
     Args:
       gemm: what their titles call it.
@@ -99,21 +127,4 @@ def rewrites(gemm, order, last_order):
     Returns:
       Entries for `manifest`.
     """
-    found = []
-    for norms, own_order in [([LAYER_NORM, RMS_NORM], order), ([_NO_NORM], order + 1)]:
-        for norm in norms:
-            found += [_qkv(norm, biased, own_order) for biased in _BIASED]
-            activations = ["gelu", "gelu_tanh", "relu"] if norm != RMS_NORM else []
-            activations += ["swiglu"] if norm != LAYER_NORM else []
-            found += [_activated(norm, gemm, each, own_order) for each in activations]
-    for pattern in [
-        "x, weight, bias: vector, residual -> residual(residual, x @ weight + bias)",
-        "x, weight, residual -> residual(residual, x @ weight)",
-    ]:
-        found.append(rewrite(gemm + " + residual", pattern, order = order + 2, fp32_residual = _ADDS_TO_RESIDUAL, transposed = ["weight"]))
-    for title, pattern in [
-        (gemm + " + bias", "x, weight, bias: vector -> x @ weight + bias"),
-        (gemm, "x, weight -> x @ weight"),
-    ]:
-        found.append(rewrite(title, pattern, order = last_order, alone = True, transposed = ["weight"]))
-    return found
+    return _rewrites(gemm, order, last_order, True) + _rewrites(gemm, order, last_order, False)

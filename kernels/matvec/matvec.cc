@@ -1,9 +1,13 @@
 // The host half: check the arguments, pick the kernel, launch.
 #include <tvm/ffi/function.h>
 
+#include <algorithm>
+#include <string>
+
 #include "kernels/linear/call.h"
 #include "kernels/matvec/blocks.h"
 #include "kernels/parts/dependent_launch.h"
+#include "kernels/parts/hopper_launch.h"
 
 TVM_FFI_EMBED_CUBIN(matvec);
 
@@ -12,8 +16,14 @@ namespace {
 
 using namespace linear;
 
+constexpr int64_t kMinStreamedBytes = 6 << 20;
+constexpr int kChunksAhead = 2, kChunksAtHandover = 0;
+
+tvm::ffi::CubinKernel named(const char* name) {
+  return TVM_FFI_EMBED_CUBIN_GET_KERNEL(matvec, name);
+}
+
 const tvm::ffi::CubinKernel& kernel_for(const Call& call) {
-  const auto named = [](const char* name) { return TVM_FFI_EMBED_CUBIN_GET_KERNEL(matvec, name); };
   static const tvm::ffi::CubinKernel all[2][3][2] = {
       {{named("matvec_8_bf16"), named("matvec_16_bf16")},
        {named("norm_matvec_8_bf16"), named("norm_matvec_16_bf16")},
@@ -25,16 +35,40 @@ const tvm::ffi::CubinKernel& kernel_for(const Call& call) {
   return all[call.is_fp16][bool(p.norm_weight) + p.x_is_fp32][p.up_weight || p.columns == 16];
 }
 
-int checked_columns(int64_t columns) {
-  TVM_FFI_CHECK(columns == 8 || columns == 16, ValueError) << "columns is outside its search";
-  return columns;
+int64_t normed_bytes(const Problem& p) {
+  return p.norm_weight ? int64_t{2} * p.rows * normed_pitch(p.k) : 0;
 }
 
-void start(Call& call, int64_t warps) {
+bool suits_streaming(const Call& call) {
+  const Problem& p = call.p;
+  const int64_t weight_rows = int64_t{call.blocks} * (p.up_weight ? 16 : p.columns);
+  if (2 * weight_rows * p.k < kMinStreamedBytes || p.k < kChunkDepth) return false;
+  int capability;
+  TVM_FFI_CHECK_CUBIN_LAUNCHER_CUDA_ERROR(trtmc::known_capability(call.device, &capability));
+  return capability == 90 && p.rows <= kRows && normed_bytes(p) <= kMaxNormedBytes &&
+         weight_rows >= 12 * multiprocessors_of(call.device);
+}
+
+void start_streaming(const Call& call) {
+  static KernelCache cache(named);
+  const std::string kind = call.p.x_is_fp32 ? "wide_" : call.p.norm_weight ? "norm_" : "";
+  const std::string name = kind + (call.is_fp16 ? "stream_fp16" : "stream_bf16");
+  StreamProblem given{call.p, call.blocks, kChunksAhead, kChunksAtHandover};
+  const tvm::ffi::dim3 grid(std::min(call.blocks, multiprocessors_of(call.device)));
+  launch_dependent(cache.get(name, kMaxNormedBytes, call.device), call.device, grid, kStreamThreads,
+                   &given, normed_bytes(call.p));
+}
+
+// `gather(columns)` makes the call, for tiles of that many rows of the weights.
+template <class Gather>
+void start(Gather gather, int64_t warps, int64_t columns) {
+  TVM_FFI_CHECK(columns == 8 || columns == 16, ValueError) << "columns is outside its search";
   TVM_FFI_CHECK(warps >= 4 && warps <= kMaxWarps && warps % 4 == 0, ValueError)
       << "warps is outside its search";
+  Call call = gather(columns);
   TVM_FFI_CHECK(call.p.rows <= kRows * 65535, ValueError) << "x must have few rows";
   if (call.blocks == 0 || call.p.rows == 0) return;
+  if (suits_streaming(call)) return start_streaming(gather(16));
   const tvm::ffi::dim3 grid(call.blocks, ceil_div(call.p.rows, kRows));
   launch_dependent(kernel_for(call), call.device, grid, 32 * warps, &call.p);
 }
@@ -42,19 +76,25 @@ void start(Call& call, int64_t warps) {
 void run(TensorView x, TensorView weight, OptionalTensor bias, OptionalTensor residual,
          OptionalTensor up_weight, OptionalTensor norm_weight, OptionalTensor norm_bias,
          TensorView y, const char* activation, double eps, int64_t warps, int64_t columns) {
-  Call call(x, weight, norm_weight, norm_bias, eps, up_weight ? 8 : checked_columns(columns), 1);
-  call.add(weight, bias, y);
-  call.then(activation, up_weight, residual);
-  start(call, warps);
+  const auto gather = [&](int own_columns) {
+    Call call(x, weight, norm_weight, norm_bias, eps, up_weight ? 8 : own_columns, 1);
+    call.add(weight, bias, y);
+    call.then(activation, up_weight, residual);
+    return call;
+  };
+  start(gather, warps, columns);
 }
 
 void qkv(TensorView x, TensorView q_weight, TensorView k_weight, TensorView v_weight,
          OptionalTensor q_bias, OptionalTensor k_bias, OptionalTensor v_bias,
          OptionalTensor norm_weight, OptionalTensor norm_bias, TensorView q, TensorView k,
          TensorView v, double eps, int64_t warps, int64_t columns) {
-  Call call(x, q_weight, norm_weight, norm_bias, eps, checked_columns(columns), 1);
-  call.add(q_weight, q_bias, q), call.add(k_weight, k_bias, k), call.add(v_weight, v_bias, v);
-  start(call, warps);
+  const auto gather = [&](int own_columns) {
+    Call call(x, q_weight, norm_weight, norm_bias, eps, own_columns, 1);
+    call.add(q_weight, q_bias, q), call.add(k_weight, k_bias, k), call.add(v_weight, v_bias, v);
+    return call;
+  };
+  start(gather, warps, columns);
 }
 
 void logits(TensorView x, TensorView weight, OptionalTensor norm_weight, OptionalTensor norm_bias,

@@ -18,3 +18,10 @@ __device__ inline void wait_for_earlier() {
 __device__ inline void prefetch(const void* address) {
   asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
 }
+
+// From architecture 90 on. The address and the size are multiples of 16.
+__device__ inline void prefetch_bytes(const void* address, unsigned size) {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(address), "r"(size));
+#endif
+}
