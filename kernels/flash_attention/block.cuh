@@ -9,7 +9,8 @@
 
 namespace flash_attention {
 
-template <class T, int kWidth, int kGroups>
+// With kCached, the keys and values are a KV cache, and each query has its position in it.
+template <class T, int kWidth, int kGroups, bool kCached>
 class Block {
   static constexpr Tile kTile{kWidth, kGroups};
   static constexpr int kRows = kTile.rows(), kKeys = kTile.keys(), kStages = kTile.stages();
@@ -19,6 +20,7 @@ class Block {
   // One head's queries from `row` on, and the keys that any of them sees.
   struct Work {
     int sequence, head, row, first_key, end_key;
+    int last_seen[2];  // with a cache, by the thread's two rows
   };
 
  public:
@@ -42,7 +44,11 @@ class Block {
     wait_for_earlier();
     if (group_ == kGroups) {
       if constexpr (kGroups > 1) asm volatile("setmaxnreg.dec.sync.aligned.u32 32;");
-      if (threadIdx.x == kGroups * kGroupThreads) for_each_work([&](Work work) { load(work); });
+      const unsigned lane = threadIdx.x - kGroups * kGroupThreads;
+      if (lane >= (kCached ? 32 : 1)) return;  // a whole warp reads the positions
+      for_each_work([&](Work work) {
+        if (lane == 0) load(work);
+      });
     } else {
       if constexpr (kGroups == 2) asm volatile("setmaxnreg.inc.sync.aligned.u32 232;");
       if constexpr (kGroups == 3) asm volatile("setmaxnreg.inc.sync.aligned.u32 160;");
@@ -65,37 +71,60 @@ class Block {
       const unsigned head = start + index % size;
       Work work{int(head / p_.heads), int(head % p_.heads),
                 int(kRows * (tiles - 1 - index / size))};
-      const int at = position(work.row), last = position(min(work.row + kRows, p_.queries) - 1);
-      work.first_key = max(at - p_.before, 0) / kKeys * kKeys;
-      work.end_key = max(min(last + p_.after + 1, p_.keys), work.first_key + 1);
+      kCached ? find_cached_keys(work) : find_keys(work);
       each(work);
     }
+  }
+
+  __device__ void find_keys(Work& work) const {
+    const int at = position(work.row), last = position(min(work.row + kRows, p_.queries) - 1);
+    work.first_key = max(at - p_.before, 0) / kKeys * kKeys;
+    work.end_key = max(min(last + p_.after + 1, p_.keys), work.first_key + 1);
+  }
+
+  __device__ void find_cached_keys(Work& work) const {
+    const auto last_seen = [&](int row) {
+      const int at = p_.positions[work.sequence * p_.queries + min(row, p_.queries - 1)];
+      return max(min(at, p_.keys - 1), -1);
+    };
+    int last = 0;
+#pragma unroll
+    for (int i = 0; i < kRows; i += 32)
+      last = max(last, last_seen(work.row + i + threadIdx.x % 32));
+    work.last_seen[0] = last_seen(own_row(work)), work.last_seen[1] = last_seen(own_row(work) + 8);
+    work.first_key = 0, work.end_key = __reduce_max_sync(~0u, last) + 1;
   }
 
   // A query's own key. The last query's is the last one.
   __device__ int position(int row) const { return row + p_.keys - p_.queries; }
 
   template <int kCount, int kBytes>
-  static __device__ void load_tile(Ring<kCount, kBytes>& ring, const CUtensorMap& map, int head,
-                                   int token, int sequence) {
+  static __device__ void load_tile(Ring<kCount, kBytes>& ring, const CUtensorMap& map, int inner,
+                                   int outer, int sequence) {
     uint64_t* barrier = ring.claim();
 #pragma unroll
     for (int i = 0; i < kPanels; ++i) {
       cute::SM90_TMA_LOAD_4D::copy(&map, barrier, kNormalEviction,
-                                   ring.buffer() + i * kBytes / kPanels, i * kPanel, head, token,
+                                   ring.buffer() + i * kBytes / kPanels, i * kPanel, inner, outer,
                                    sequence);
     }
     ring.advance();
   }
 
-  __device__ void load(Work work) {
+  // A cache has its heads before its tokens.
+  __device__ void load_keys(Ring<kStages, kKeyBytes>& ring, const CUtensorMap& map, Work work,
+                            int key) {
     const int head = work.head / p_.group;
-    load_tile(k_, p_.k, head, work.first_key, work.sequence);
+    load_tile(ring, map, kCached ? key : head, kCached ? head : key, work.sequence);
+  }
+
+  __device__ void load(Work work) {
+    load_keys(k_, p_.k, work, work.first_key);
     load_tile(q_, p_.q, work.head, work.row, work.sequence);
 #pragma unroll 1
     for (int key = work.first_key; key < work.end_key; key += kKeys) {
-      if (key + kKeys < work.end_key) load_tile(k_, p_.k, head, key + kKeys, work.sequence);
-      load_tile(v_, p_.v, head, key, work.sequence);
+      if (key + kKeys < work.end_key) load_keys(k_, p_.k, work, key + kKeys);
+      load_keys(v_, p_.v, work, key);
     }
   }
 
@@ -126,15 +155,22 @@ class Block {
     }
   }
 
-  __device__ void hide_unseen(Work work, int first_key, float (&rS)[kKeys / 2]) const {
+  __device__ bool sees_all(Work work, int first_key) const {
+    if (kCached)
+      return __all_sync(~0u, first_key + kKeys <= min(work.last_seen[0], work.last_seen[1]) + 1);
     const int top = position(work.row + kGroupRows * group_);
     const bool sees_last = first_key + kKeys <= min(top + p_.after + 1, p_.keys);
-    if (sees_last && first_key >= top + kGroupRows - 1 - p_.before) return;
+    return sees_last && first_key >= top + kGroupRows - 1 - p_.before;
+  }
+
+  __device__ void hide_unseen(Work work, int first_key, float (&rS)[kKeys / 2]) const {
+    if (sees_all(work, first_key)) return;
     const int key = first_key + threadIdx.x % 4 * 2;
 #pragma unroll
     for (int h = 0; h < 2; ++h) {
       const int at = position(own_row(work) + 8 * h);
-      const int low = at - p_.before - key, high = min(at + p_.after, p_.keys - 1) - key;
+      const int low = kCached ? 0 : at - p_.before - key;
+      const int high = (kCached ? work.last_seen[h] : min(at + p_.after, p_.keys - 1)) - key;
 #pragma unroll
       for (int i = 0; i < kKeys / 4; ++i) {
         const int column = i / 2 * 8 + i % 2;

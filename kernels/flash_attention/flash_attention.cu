@@ -3,22 +3,31 @@
 
 extern __shared__ __align__(1024) char sTiles[];
 
-#define KERNEL(type, T, width, groups)                                                            \
-  extern "C" __global__ __launch_bounds__(flash_attention::kGroupThreads*(groups + 1), 1) void    \
-      attention_##width##_##groups##_##type(const __grid_constant__ flash_attention::Problem p) { \
-    __shared__ uint64_t sBarriers[16];                                                            \
-    flash_attention::Block<T, width, groups>(p, sTiles, reinterpret_cast<Barrier*>(sBarriers))    \
-        .run();                                                                                   \
+#define KERNEL(name, T, width, groups, cached)                                              \
+  extern "C" __global__ __launch_bounds__(                                                  \
+      flash_attention::kGroupThreads*(groups + 1),                                          \
+      1) void name(const __grid_constant__ flash_attention::Problem p) {                    \
+    __shared__ uint64_t sBarriers[16];                                                      \
+    flash_attention::Block<T, width, groups, cached>(p, sTiles,                             \
+                                                     reinterpret_cast<Barrier*>(sBarriers)) \
+        .run();                                                                             \
   }
 
-#define KERNELS(type, T)  \
-  KERNEL(type, T, 64, 1)  \
-  KERNEL(type, T, 64, 2)  \
-  KERNEL(type, T, 64, 3)  \
-  KERNEL(type, T, 128, 1) \
-  KERNEL(type, T, 128, 2) \
-  KERNEL(type, T, 256, 1) \
-  KERNEL(type, T, 256, 2)
+#define PLAIN(type, T, width, groups) \
+  KERNEL(attention_##width##_##groups##_##type, T, width, groups, false)
+
+#define BOTH(type, T, width, groups) \
+  PLAIN(type, T, width, groups)      \
+  KERNEL(cached_##width##_##groups##_##type, T, width, groups, true)
+
+#define KERNELS(type, T) \
+  BOTH(type, T, 64, 1)   \
+  BOTH(type, T, 64, 2)   \
+  BOTH(type, T, 64, 3)   \
+  BOTH(type, T, 128, 1)  \
+  BOTH(type, T, 128, 2)  \
+  PLAIN(type, T, 256, 1) \
+  PLAIN(type, T, 256, 2)
 
 KERNELS(fp16, __half)
 KERNELS(bf16, __nv_bfloat16)

@@ -123,6 +123,23 @@ def test_decode_attention(random, dtype, heads, group, capacity, size, positions
         check(kernels.load("decode_attention"), own, decode_attention(**own), dtype)
 
 
+def prompt_positions(rng, capacity, length):
+    in_order = [np.arange(length), np.arange(length) + (capacity - length) // 2]
+    return np.int32([*in_order, rng.integers(-3, capacity + 9, length), [-1] * length])
+
+
+@pytest.mark.parametrize(
+    ("heads", "group", "capacity", "size", "length"),
+    [(1, 1, 1024, 8, 1), (3, 4, 1100, 64, 261), (2, 2, 1030, 128, 140), (1, 3, 1024, 72, 64)],
+)
+def test_flash_attention_on_a_cache(random, rng, dtype, heads, group, capacity, size, length):
+    need_wgmma()
+    named = {name: random(4, heads, capacity, size) for name in ("k_cache", "v_cache")}
+    named["q"] = random(4 * length, heads * group * size, by=2)
+    named["positions"] = prompt_positions(rng, capacity, length)
+    check(kernels.load("flash_attention", "cached"), named, prompt_attention(**named), dtype)
+
+
 @pytest.mark.parametrize(
     ("heads", "group", "capacity", "size", "length"),
     [
@@ -134,8 +151,7 @@ def test_decode_attention(random, dtype, heads, group, capacity, size, positions
     ],
 )
 def test_prompt_attention(random, rng, dtype, heads, group, capacity, size, length):
-    in_order = [np.arange(length), np.arange(length) + (capacity - length) // 2]
-    positions = np.int32([*in_order, rng.integers(-3, capacity + 9, length), [-1] * length])
+    positions = prompt_positions(rng, capacity, length)
     named = {"q": random(4 * length, heads * group * size, by=2), "positions": positions}
     for name in ("k_cache", "v_cache"):
         named[name] = random(4, heads, capacity, size)
@@ -176,6 +192,8 @@ def test_flash_attention(random, rng, dtype, batch, queries, keys, heads, group,
 
 
 PRODUCTS = [("matvec", *each) for each in [(1, 1, 8), (1, 577, 576), (8, 100, 3080), (19, 33, 200)]]
+# On Hopper, these weights are streamed.
+PRODUCTS += [("matvec", *each) for each in [(1, 2301, 1400), (3, 1600, 2056), (8, 3100, 1024)]]
 PRODUCTS += [("matmul", *each) for each in [(1, 4, 8), (33, 132, 3080), (261, 68, 200)]]
 # On Hopper, K is in 2, 1 and 8 slices.
 PRODUCTS += [("matmul", *each) for each in [(23, 140, 1160), (150, 900, 520), (70, 36, 4104)]]

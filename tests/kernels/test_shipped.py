@@ -9,6 +9,8 @@ from trtmc import kernels
 from trtmc._base.elf import read_exports
 from trtmc._library.kernel_library import functions_among
 from trtmc._signature.parser import parse_signature
+from trtmc.autotune.buckets import make_buckets
+from trtmc.autotune.problem import described_problem
 from trtmc.compile import load_module
 from trtmc.graph.patterns import Pattern, parse_pattern
 from trtmc.kernels.rewrites import read_rewrites
@@ -46,3 +48,12 @@ def test_a_rewrite_is_well_formed(rewrite):
     own = {each.name for each in parse_signature(text).parameters}
     named = [each.name for each in pattern.variables] if isinstance(pattern, Pattern) else []
     assert own.issuperset(named)
+
+
+def test_a_bias_is_tuned_only_in_shapes_that_broadcast_to_the_scores():
+    sizes = {"B": (1, 4), "S": (1, 4), "MB": (1, 4), "MS": (1, 4), "MH": 1}
+    sizes |= {"K": 4, "H": 2, "G": 2, "D": 8, "T": "fp16"}
+    problem = described_problem(kernels.load("flash_attention", "biased"), sizes)
+    points = [each for bucket in make_buckets(problem.ranges) for each in problem.points(bucket)]
+    assert {(each["MS"], each["S"]) for each in points} >= {(1, 4), (4, 4)}
+    assert all(each["MS"] in (1, each["S"]) and each["MB"] in (1, each["B"]) for each in points)
