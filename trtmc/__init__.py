@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from trtmc._build.builder import build
     from trtmc._build.own_builder import finalize
+    from trtmc._build.refitting import refit
     from trtmc._build.request import BuildRequest, Profile
     from trtmc._build.rewriter import rewrite
     from trtmc._bundle.folders import export
@@ -26,6 +27,7 @@ __all__ = [
     "export",
     "finalize",
     "load_kernel",
+    "refit",
     "rewrite",
 ]
 
@@ -41,6 +43,7 @@ _HOMES = {
     "export": "_bundle.folders",
     "finalize": "_build.own_builder",
     "load_kernel": "byok.kernel",
+    "refit": "_build.refitting",
     "rewrite": "_build.rewriter",
 }
 _MODULES = (

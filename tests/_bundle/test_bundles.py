@@ -39,6 +39,19 @@ def test_a_bundle_of_version_1_opens_whole():
         }
 
 
+def test_a_bundle_of_version_2_opens_whole():
+    bundle = Bundle(FIXTURES / "llama_v2.bundle")
+    assert bundle.manifest.decoder.max_prefill_length == 16
+    assert bundle.manifest.weights.size == len(bundle.member("weights.bin")) == 6912
+    shown = command("inspect", bundle.path).stdout
+    assert "chunks of 16 tokens" in shown and "Weights: weights.bin" in shown
+
+
+def test_a_bundle_is_written_in_the_lowest_version_that_can_say_it(tmp_path):
+    record = json.loads(bytes(Bundle(changed(tmp_path / "b")).member("manifest.json")))
+    assert record["version"] == 1 and "weights" not in record
+
+
 def test_an_engine_is_read_in_place():
     assert isinstance(Bundle(STORED).engine(0).obj, mmap.mmap)
 
@@ -75,7 +88,7 @@ def test_damage_is_found_or_harmless(tmp_path):
 @pytest.mark.parametrize(
     ("edit", "cause"),
     [
-        (lambda record: record | {"version": 2}, "upgrade trtmc"),
+        (lambda record: record | {"version": 3}, "upgrade trtmc"),
         (lambda record: record | {"format": "other"}, "is no bundle"),
         (lambda record: record | {"kernels": "add"}, "kernels cannot be 'add'"),
         (lambda record: record | {"engines": []}, "lists no engine"),

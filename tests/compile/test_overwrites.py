@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import trtmc
 from tests.support import llama
 from tests.support.engines import need_builder
 from tests.support.files import FIXTURES, FP8_GEMM, IDENTITY, command
@@ -50,6 +51,10 @@ COMMANDS = [
     (["tune", "gemm.so", *PROBLEM, "--cache"], ["gemm.so"]),
     (["tune", "gemm.so", *PROBLEM, "--cache", "tuning.json", "--plot"], ["gemm.so", "tuning.json"]),
     (["export", "m.bundle", *BYOK], ["m.bundle", "same.so", "."]),
+    (
+        ["refit", "llama.bundle", "llama", "-o"],
+        ["llama.bundle", "llama/model.safetensors", *CHECKPOINT],
+    ),
     (["rewrite", "m.onnx", *BYOK], ["m.onnx", "weights.bin", "same.so", "."]),
 ]
 
@@ -66,6 +71,9 @@ def inputs(tmp_path, monkeypatch):
         shutil.copyfile(path, name)
     shutil.copyfile(FIXTURES / "tuning_v1.json", "tuning.json")
     llama.write_checkpoint(tmp_path / "llama")
+    trtmc.build(
+        trtmc.BuildRequest("llama", "llama.bundle", external_weights=True, optimization_level=0)
+    )
     np.savez("in.npz", x=np.ones(4, "f"))
     text = "m (float[4] x) => (float[4] y) { s = Add(x, w)  y = mine.Same(s) }"
     write_model(tmp_path / "m.onnx", text, {"w": np.ones(4, "f")}, external=True)

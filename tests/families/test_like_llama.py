@@ -59,11 +59,12 @@ def test_in_fp32(tmp_path, capfd, family):
     check_logits(bundle, 1e-4)
 
 
+@pytest.mark.parametrize("is_external", [False, True])
 @pytest.mark.parametrize("family", FAMILIES)
-def test_with_every_kernel_that_fits(tmp_path, monkeypatch, family):
+def test_with_every_kernel_that_fits(tmp_path, monkeypatch, family, is_external):
     copy_checkpoint(family, tmp_path)
     let_swaps_gain(monkeypatch)
-    bundle = build(tmp_path, graph_transform=lambda network, _: optimize(network))
+    bundle = build(tmp_path, optimize=True, external_weights=is_external)
     step = kernels_in(bundle)[1]
     assert step["rotary_cache_write"] == step["matvec.qkv"] + step["matvec.qkv_wide"] == 2
     assert step["decode_attention"] == (0 if family == "mistral" else 2)

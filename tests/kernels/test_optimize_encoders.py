@@ -36,7 +36,7 @@ def check_values(name, bundle, rng):
     engine = load_engine(bundle)
     for lengths in ([40, 3, 17, 33], [1], [9, 9]):
         inputs = attention_inputs(name, rng, lengths)
-        expected = reference(attention_export(name), inputs)["y"]
+        expected = reference(attention_export(name), inputs)[0]
         assert relative_error(engine.run(inputs)["y"], expected) < 0.02
 
 
@@ -79,5 +79,5 @@ def test_a_second_build_times_nothing(tmp_path, rng):
     assert tables[0] == tables[1] and any("Blocks" in line for line in tables[0])
     assert caches[0] == caches[1] and len(caches[0]["trials"]) == len(tables[0])
     inputs = attention_inputs(name, rng, [1] * 4)
-    expected = reference(attention_export(name), inputs)["y"]
+    expected = reference(attention_export(name), inputs)[0]
     assert relative_error(load_engine(tmp_path / "b").run(inputs)["y"], expected) < 0.02

@@ -80,3 +80,18 @@ def stage(title: str) -> Iterator[None]:
     finally:
         done.set()
         ticker.join()
+
+
+def with_progress(title: str, blocks: Iterable[memoryview], total: int) -> Iterator[memoryview]:
+    """Passes on blocks of `total` bytes in all, and says now and then how much time is left."""
+    start = last = time.monotonic()
+    done = 0
+    say(title)
+    for block in blocks:
+        yield block
+        done += block.nbytes
+        if done and (now := time.monotonic()) - last >= _INTERVAL_SECONDS:
+            say(
+                f"{title}: {done / total:.0%}, with {(now - start) * (total / done - 1):.0f} s left"
+            )
+            last = now

@@ -51,7 +51,10 @@ class OtherVersionError(ValueError):
 
 @dataclasses.dataclass(frozen=True)
 class JsonFormat:
-    """A stored format: one JSON object, whose keys `format` and `version` say what it is."""
+    """A stored format: one JSON object, whose keys `format` and `version` say what it is.
+
+    It reads every version up to its own, so a later one may only add optional keys.
+    """
 
     name: str
     version: int
@@ -74,7 +77,7 @@ class JsonFormat:
             raise ValueError(str(error)) from None
         if not isinstance(record, dict) or record.get("format") != self.name:
             raise OtherFormatError(f"it is no {self.name}")
-        if record.get("version") != self.version:
+        if record.get("version") not in range(1, self.version + 1):
             raise OtherVersionError(
                 f"has format version {record.get('version')!r:.20}, but this trtmc reads "
                 f"{self.version}; upgrade trtmc"

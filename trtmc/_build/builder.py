@@ -2,19 +2,35 @@
 
 import dataclasses
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from trtmc._base.dtypes import FLOAT16, FLOAT32, PRECISIONS, DType, parse_dtype
-from trtmc._base.files import check_writable
-from trtmc._base.log import say, stage, warn
+from trtmc._base.dtypes import (
+    BFLOAT16,
+    FLOAT16,
+    FLOAT32,
+    PRECISIONS,
+    DType,
+    find_dtype,
+    parse_dtype,
+)
+from trtmc._base.files import PathLike, check_writable
+from trtmc._base.log import say, stage, warn, with_progress
 from trtmc._base.overwrites import note_input, operation, outside_operation
 from trtmc._build.engine_facts import describe_engine
+from trtmc._build.network_digest import network_digest
 from trtmc._build.onnx_requests import read_onnx
 from trtmc._build.request import INFERENCE, TEXT_GENERATION, BuildRequest, names_onnx
-from trtmc._bundle.bundle import DecoderFacts, EngineFacts, Manifest, write_bundle
+from trtmc._bundle.bundle import (
+    WEIGHTS,
+    DecoderFacts,
+    EngineFacts,
+    Manifest,
+    WeightFacts,
+    write_bundle,
+)
 from trtmc._bundle.kernel_files import kernel_members, loaded_libraries
 from trtmc._bundle.library_fit import warn_of_misfits
 from trtmc._bundle.ports import read_ports
@@ -27,15 +43,21 @@ from trtmc._tensorrt.adapter import TensorRT, load_tensorrt
 from trtmc._tensorrt.builder_settings import set_pool_sizes, timing_cache
 from trtmc._tensorrt.engine_builder import EngineBuilder
 from trtmc._tensorrt.kernel_layer import BUILT_IN_KERNELS
+from trtmc._tensorrt.network_index import NetworkIndex
 from trtmc._tensorrt.tracked_network import TrackedNetwork, track
 from trtmc.errors import GraphError, TrtmcError
 from trtmc.families import family_of
 from trtmc.families.accumulation import lift_half_matmuls
 from trtmc.families.checkpoint import Checkpoint
-from trtmc.families.decoder import Decoder
+from trtmc.families.decoder import Decoder, DecoderShape
+from trtmc.families.weights import WeightFile
 from trtmc.graph.swap_log import SwapLog
 from trtmc.graph.verification import verify_once
 from trtmc.kernels import optimize
+
+# Above this many, TensorRT's builder takes many minutes over weights that are constants.
+_MAX_WEIGHTS_IN_ENGINES = 500_000_000
+_PREFILL_LENGTH = 2048  # with external weights
 
 
 @dataclass
@@ -50,6 +72,11 @@ class Model:
     decoder: DecoderFacts | None = None
     files: dict[str, Any] = field(default_factory=dict)
     check: Callable[[Any], None] | None = None  # it raises if a plan is wrong
+    weights: WeightFile | None = None  # if they are external. It fills as the networks are made.
+    digests: list[str] = field(default_factory=list)  # of those networks
+
+    def weight_facts(self) -> WeightFacts | None:
+        return WeightFacts(self.weights.size, self.digests) if self.weights else None
 
 
 def _new_builder(request: BuildRequest) -> EngineBuilder:
@@ -69,10 +96,14 @@ def _new_builder(request: BuildRequest) -> EngineBuilder:
     return builder
 
 
-def _from_checkpoint(request: BuildRequest) -> Model:
-    checkpoint = Checkpoint(request.model_dir)
-    name, family = family_of(checkpoint, request.family)
-    shape = family.shape
+def _has_external_weights(request: BuildRequest, checkpoint: Checkpoint) -> bool:
+    if request.external_weights is not None:
+        return request.external_weights
+    # A transform may want to read the weights, as constants.
+    return request.graph_transform is None and checkpoint.count_values() > _MAX_WEIGHTS_IN_ENGINES
+
+
+def _capacity(request: BuildRequest, checkpoint: Checkpoint, shape: DecoderShape) -> int:
     capacity = request.max_sequence_length or min(
         shape.usual_length or shape.max_positions, shape.max_positions
     )
@@ -81,30 +112,39 @@ def _from_checkpoint(request: BuildRequest) -> Model:
             f"max_sequence_length is {capacity}, but {checkpoint} has {shape.max_positions} "
             "positions; use that many or fewer"
         )
+    return capacity
+
+
+def _from_checkpoint(request: BuildRequest) -> Model:
+    checkpoint = Checkpoint(request.model_dir)
+    name, family = family_of(checkpoint, request.family)
+    shape, min_batch, max_batch = family.shape, request.min_batch_size, request.max_batch_size
+    capacity = _capacity(request, checkpoint, shape)
     dtype = parse_dtype(request.precision or (FLOAT16 if shape.is_half else FLOAT32))
     if dtype == FLOAT32:
         _report_tf32(request)
-    min_batch, max_batch = request.min_batch_size, request.max_batch_size
-    facts = DecoderFacts(capacity, max_batch, shape.vocab_size, shape.eos_token_ids, {}, min_batch)
+    weights = WeightFile(dtype) if _has_external_weights(request, checkpoint) else None
+    length = request.max_prefill_length or (_PREFILL_LENGTH if weights else capacity)
+    chunk = length if length < capacity else None
+    facts = DecoderFacts(
+        capacity, max_batch, shape.vocab_size, shape.eos_token_ids, {}, min_batch, chunk
+    )
+    digests: list[str] = []
 
     def networks() -> Iterator[EngineBuilder]:
         for is_decode in (False, True):
-            builder = _new_builder(request)
-            decoder = Decoder(
-                builder,
-                shape,
-                dtype,
-                capacity,
-                (min_batch if is_decode else 1, max_batch),
-                is_decode,
-            )
+            builder, batches = _new_builder(request), (min_batch if is_decode else 1, max_batch)
+            decoder = Decoder(builder, shape, dtype, capacity, batches, is_decode, weights, chunk)
             decoder.finish(family.logits(decoder))
             facts.caches.update(decoder.caches)
+            if weights:
+                digests.append(network_digest(track(builder.network)))
             if not is_decode:
                 checkpoint.warn_of_unread_tensors()
             yield builder
 
-    return Model(name, TEXT_GENERATION, dtype, networks(), facts, checkpoint.tokenizer_files())
+    files = checkpoint.tokenizer_files()
+    return Model(name, TEXT_GENERATION, dtype, networks(), facts, files, None, weights, digests)
 
 
 def _has_outputs_already(request: BuildRequest) -> bool:
@@ -172,16 +212,36 @@ def _gpu_of(tensorrt: TensorRT) -> device.Gpu | None:
 
 
 def read_model(request: BuildRequest) -> Model:
+    if find_dtype(request.precision) == BFLOAT16:
+        if not (tensorrt := load_tensorrt(request.backend)).has_bf16:
+            raise ValueError(f"{tensorrt} has no bf16; use fp16, or TensorRT 10 or later")
     with stage(f"Reading {request.model_dir}"):
         return _from_onnx(request) if names_onnx(request) else _from_checkpoint(request)
 
 
+def _optimize(request: BuildRequest, builder: EngineBuilder, model: Model) -> None:
+    level = request.optimization_level
+    optimize(
+        builder.network, tuner=request.tuner, optimization_level=level, timed=not model.weights
+    )
+    if model.weights and level is None:
+        live = NetworkIndex(builder.network).live_nodes()
+        if all(node.kind != "MATRIX_MULTIPLY" for node in live):  # it has no tactics to search
+            builder.config.builder_optimization_level = 0
+
+
 def build_engine(
-    request: BuildRequest, builder: EngineBuilder, index: int, verified: dict[str, Any]
+    request: BuildRequest,
+    model: Model,
+    builder: EngineBuilder,
+    index: int,
+    verified: dict[str, Any],
 ) -> tuple[EngineFacts, memoryview]:
     """Transforms, tunes and builds one network. `verified` serves all those of a model."""
     network, level = builder.network, request.optimization_level
     tracked = track(network)
+    if model.weights and not tracked.tensorrt.builds_without_gpu:
+        device.require_free_memory(model.weights.size, f"the weights of {request.model_dir}")
     _transform(request, network, index)
     if request.tuner is not None:
         request.tuner.apply(network)
@@ -189,7 +249,7 @@ def build_engine(
         _verify(tracked, verified, level)
     if request.optimize:
         with stage(f"Trying trtmc's kernels in engine {index}"):
-            optimize(network, tuner=request.tuner, optimization_level=level)
+            _optimize(request, builder, model)
     if request.scalars_as_vectors:
         make_scalars_vectors(tracked)
     facts = describe_engine(tracked, f"engine_{index}.plan")
@@ -226,12 +286,23 @@ def write_model(
         kernels=sorted({each.kernel for engine in engines for each in engine.kernel_layers}),
         engines=engines,
         decoder=model.decoder,
+        weights=model.weight_facts(),
     )
-    members = model.files | {facts.file: plan for facts, plan in built}
+    members: dict[str, Any] = {facts.file: plan for facts, plan in built}
     if request.embed_kernels:
         members |= kernel_members(manifest, loaded_libraries(manifest.kernels))
-    write_bundle(request.output_path, manifest, members)
-    say(f"Wrote {request.output_path}, {os.path.getsize(request.output_path) / 1e6:.1f} MB")
+    write_and_report(request.output_path, manifest, model, members)
+
+
+def write_and_report(
+    path: PathLike, manifest: Manifest, model: Model, members: Mapping[str, Any]
+) -> None:
+    """Writes a bundle with those members, and with a model's tokenizer and external weights."""
+    members = model.files | dict(members)
+    if weights := model.weights:
+        members[WEIGHTS] = with_progress("Writing the weights", weights.blocks(), weights.size)
+    write_bundle(path, manifest, members)
+    say(f"Wrote {path}, {os.path.getsize(path) / 1e6:.1f} MB")
 
 
 @operation()
@@ -254,7 +325,9 @@ def build(request: BuildRequest) -> None:
         check_writable(cache, "timing cache")
     model = read_model(request)
     verified: dict[str, Any] = {}
-    built = [build_engine(request, each, i, verified) for i, each in enumerate(model.networks)]
+    built = [
+        build_engine(request, model, each, i, verified) for i, each in enumerate(model.networks)
+    ]
     if request.verify and not (verified or request.optimize):
         raise GraphError("there is nothing to verify; replace layers with trtmc.graph")
     if model.check:

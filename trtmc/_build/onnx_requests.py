@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from trtmc._base.dtypes import BFLOAT16, FLOAT32, parse_dtype
+from trtmc._base.dtypes import FLOAT32, parse_dtype
 from trtmc._base.extras import require
 from trtmc._base.log import stage
 from trtmc._base.tensor_files import read_tensors
@@ -60,8 +60,6 @@ def read_onnx(
     """Fills the builder's network. Returns the check of a plan, if the request asks for one."""
     path = Path(request.model_dir)
     precision = None if request.precision is None else parse_dtype(request.precision)
-    if precision == BFLOAT16 and not tracked.tensorrt.has_bf16:
-        raise ValueError(f"{tracked.tensorrt} has no bf16; use fp16, or TensorRT 10 or later")
     for_patterns = request.graph_transform is not None or request.optimize
     reference, samples, magnitudes = None, [], {}
     if request.check or request.sample_inputs:

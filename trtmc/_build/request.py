@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import TYPE_CHECKING, Any
 
-from trtmc._base.dtypes import BFLOAT16, FLOAT32, PRECISIONS, find_dtype
+from trtmc._base.dtypes import FLOAT32, PRECISIONS, find_dtype
 from trtmc._base.files import PathLike
 from trtmc._tensorrt.builder_settings import (
     PoolSizes,
@@ -35,7 +35,11 @@ _ONLY_FOR_ONNX = (
         "scalars_as_vectors",
     ),
 )
-_ONLY_FOR_CHECKPOINTS = ("max_sequence_length", "max_batch_size", "min_batch_size")
+_LENGTHS, _BATCHES = (
+    ("max_sequence_length", "max_prefill_length"),
+    ("max_batch_size", "min_batch_size"),
+)
+_ONLY_FOR_CHECKPOINTS = (*_LENGTHS, *_BATCHES, "external_weights")
 
 
 @dataclass(frozen=True)
@@ -65,7 +69,8 @@ class BuildRequest:
         output_path: The bundle to write.
         family: A `model_type`, such as `"llama"`, or `"onnx"`. By default, the model's own.
         task: `"text_generation"` for a checkpoint, and `"inference"` for an ONNX model.
-        precision: `"fp16"` or `"fp32"`, or for an ONNX model `"bf16"`. By default, the model's own.
+        precision: `"fp16"`, `"bf16"` or `"fp32"`. By default the model's own, but fp16 for a
+            checkpoint in bf16.
         graph_transform: Called with each network and its engine's index just before it is built, to
             edit it in place.
         backend: `"trt"` or `"trt_rtx"`. By default, the one that is installed.
@@ -98,6 +103,10 @@ class BuildRequest:
         embed_plugin: Whether an ONNX model's plan is to carry the plugin and its kernels.
         scalars_as_vectors: Whether to give an ONNX model's inputs and outputs of rank 0 the shape
             `[1]`, as Triton Inference Server needs.
+        external_weights: Whether to store a checkpoint's weights once, beside the engines, which
+            take them as inputs. By default, above 500 million of them, with no `graph_transform`.
+        max_prefill_length: For a checkpoint, the most tokens of a prompt that are read at once. By
+            default all, and with external weights 2,048.
 
     Raises:
         ValueError: If a field is out of range, or does not apply to this kind of model.
@@ -136,6 +145,8 @@ class BuildRequest:
     cast: bool = False
     embed_plugin: bool = False
     scalars_as_vectors: bool = False
+    external_weights: bool | None = None
+    max_prefill_length: int | None = None
 
     def __post_init__(self) -> None:
         for name in ("model_dir", "output_path"):
@@ -149,10 +160,11 @@ class BuildRequest:
             raise ValueError("graph_transform must be a function of (network, engine_index)")
         check_tuner(self.tuner)
         check_optimization_level(self.optimization_level)
-        length = 1 if self.max_sequence_length is None else self.max_sequence_length
-        for name, size in zip(
-            _ONLY_FOR_CHECKPOINTS, (length, self.max_batch_size, self.min_batch_size), strict=True
-        ):
+        if not isinstance(self.external_weights, bool | None):
+            raise ValueError(f"external_weights is {self.external_weights!r}; use True or False")
+        for name in (*_LENGTHS, *_BATCHES):
+            if (size := getattr(self, name)) is None and name in _LENGTHS:
+                continue
             if type(size) is not int or not 1 <= size < 2**31:
                 raise ValueError(f"{name} is {size!r}; use a whole number from 1 to 2^31 - 1")
         if self.min_batch_size > self.max_batch_size:
@@ -164,8 +176,6 @@ class BuildRequest:
         for name in _ONLY_FOR_CHECKPOINTS if is_onnx else _ONLY_FOR_ONNX:
             if getattr(self, name) and getattr(self, name) != getattr(BuildRequest, name):
                 raise ValueError(f"{name} does not apply to {kind}; leave it out")
-        if not is_onnx and find_dtype(self.precision) == BFLOAT16:
-            raise ValueError("bf16 is only for ONNX models; for a checkpoint, use fp16 or fp32")
         parse_pool_sizes(self.mem_pool_size)
         self._check_onnx_settings()
 

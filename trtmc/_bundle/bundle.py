@@ -3,7 +3,7 @@
 import dataclasses
 import json
 import zipfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,7 +15,8 @@ from trtmc._tensorrt.kernel_layer import BUILT_IN_KERNELS
 from trtmc._tensorrt.plan_contents import backend_of, stored_layers
 from trtmc.errors import BundleError
 
-FORMAT = JsonFormat("trtmc bundle", version=1, max_bytes=1 << 26)
+FORMAT = JsonFormat("trtmc bundle", version=2, max_bytes=1 << 26)
+WEIGHTS = "weights.bin"
 BARE_PLAN = "plan"  # the family of one that another builder wrote
 TOKENIZER_FILES = (
     "tokenizer.json",
@@ -65,6 +66,13 @@ class DecoderFacts:
     eos_token_ids: list[int]
     caches: dict[str, str]  # from each input to the output that updates it
     min_batch_size: int = 1  # of the step engine
+    max_prefill_length: int | None = None  # if it is less than max_sequence_length
+
+
+@dataclass(frozen=True)
+class WeightFacts:
+    size: int  # in bytes
+    networks: list[str]  # a digest of each engine's network, as its family made it
 
 
 @dataclass(frozen=True)
@@ -78,21 +86,35 @@ class Manifest:
     kernels: list[str]
     engines: list[EngineFacts]
     decoder: DecoderFacts | None
+    weights: WeightFacts | None = None  # if they are outside the engines
 
     def record(self) -> dict[str, Any]:
-        return FORMAT.header | dataclasses.asdict(self)
+        """Returns it in the lowest version that can say it, which older releases then read."""
+        record = FORMAT.header | dataclasses.asdict(self)
+        if not (self.weights or (self.decoder and self.decoder.max_prefill_length)):
+            del record["weights"]
+            (record["decoder"] or {}).pop("max_prefill_length", None)
+            record["version"] = 1
+        return record
 
     def text(self) -> bytes:
         return json.dumps(self.record(), indent=1).encode()
 
 
 def write_bundle(path: PathLike, manifest: Manifest, members: Mapping[str, Any]) -> None:
-    """Writes a bundle with nothing compressed, so that an engine can be used where it lies."""
+    """Writes a bundle with nothing compressed, so that an engine can be used where it lies.
+
+    A member is bytes, or an iterator over blocks of them.
+    """
     with atomic_write(path) as file, zipfile.ZipFile(file, "w") as archive:
         for name, data in {MANIFEST: manifest.text(), **members}.items():
             entry = zipfile.ZipInfo(name)
             entry.external_attr = 0o644 << 16
-            archive.writestr(entry, data)
+            if isinstance(data, Iterator):
+                with archive.open(entry, "w", force_zip64=True) as member:
+                    member.writelines(data)
+            else:
+                archive.writestr(entry, data)
 
 
 def _manifest_of_plan(path: PathLike, plan: memoryview) -> Manifest:
@@ -140,6 +162,9 @@ class Bundle:
             manifest = FORMAT.read(Manifest, data)
             if not manifest.engines:
                 raise ValueError("it lists no engine")
+            length = manifest.decoder.max_prefill_length if manifest.decoder else None
+            if length is not None and length < 1:
+                raise ValueError("max_prefill_length must be above 0")
         except OtherFormatError:
             raise BundleError(f"{self.path} is no bundle; make one with trtmc build") from None
         except OtherVersionError as error:

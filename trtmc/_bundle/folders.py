@@ -11,14 +11,14 @@ from trtmc._base.files import PathLike, atomic_folder, atomic_write, write_files
 from trtmc._base.log import warn
 from trtmc._base.members import CHECKSUMS, MANIFEST, PLAN, checksums_of
 from trtmc._bundle import kernel_files, repositories
-from trtmc._bundle.bundle import TOKENIZER_FILES, Bundle
+from trtmc._bundle.bundle import TOKENIZER_FILES, WEIGHTS, Bundle
 from trtmc._bundle.kernel_files import held_libraries, kernel_members
 from trtmc._bundle.library_fit import warn_of_misfits
 from trtmc._bundle.runtime_files import RuntimeFiles
 from trtmc._library.kernel_library import read_library
 from trtmc._tensorrt.kernel_scopes import Kernels, Scope, checked_kernels
 from trtmc._tensorrt.plan_contents import embeds_plugin
-from trtmc.errors import KernelError
+from trtmc.errors import BundleError, KernelError
 
 
 def _libraries(bundle: Bundle, named: Scope, runtime: RuntimeFiles) -> Scope:
@@ -107,6 +107,11 @@ def export(
             "a model's name, version and batch are for a repository; ask for triton too"
         )
     opened, runtime = Bundle(bundle), RuntimeFiles(target_packages)
+    if triton and opened.manifest.weights:
+        raise BundleError(
+            f"{bundle} has external weights, which Triton would ask of each request; build it "
+            "with --no-external-weights"
+        )
     libraries = _libraries(opened, checked_kernels(kernels or {}), runtime)
     # Every name is trtmc's, and none the bundle's, so nothing can land outside the folder.
     engines = [
@@ -117,6 +122,8 @@ def export(
     files: dict[str, Any] = {MANIFEST: manifest.text(), **kernel_members(manifest, libraries)}
     files |= {each.file: opened.engine(i) for i, each in enumerate(engines)}
     files |= {name: opened.member(name) for name in TOKENIZER_FILES if name in opened.names}
+    if manifest.weights:
+        files[WEIGHTS] = opened.member(WEIGHTS)
     files |= runtime.read()
     files[CHECKSUMS] = _checksums(files)
     if triton:

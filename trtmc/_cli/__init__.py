@@ -7,7 +7,19 @@ from collections.abc import Sequence
 import trtmc
 from trtmc._base.overwrites import operation
 from trtmc._base.temporary import clean_up_on_signals
-from trtmc._cli import bench, build, check, compile, doctor, export, inspect, rewrite, run, tune
+from trtmc._cli import (
+    bench,
+    build,
+    check,
+    compile,
+    doctor,
+    export,
+    inspect,
+    refit,
+    rewrite,
+    run,
+    tune,
+)
 from trtmc._cli.arguments import UsageError
 from trtmc.errors import TrtmcError
 
@@ -16,6 +28,7 @@ _COMMANDS = {
     "check": check,
     "tune": tune,
     "build": build,
+    "refit": refit,
     "rewrite": rewrite,
     "run": run,
     "export": export,

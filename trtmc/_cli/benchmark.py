@@ -75,6 +75,10 @@ def time_decoder(bundle: Bundle, batch: int, prompt_tokens: int, new_tokens: int
             f"{bundle.path} holds {facts.max_batch_size} sequences of {facts.max_sequence_length} "
             "tokens; ask for less"
         )
+    if prompt_tokens > (facts.max_prefill_length or prompt_tokens):
+        raise ValueError(
+            f"{bundle.path} reads {facts.max_prefill_length} tokens at once; time fewer"
+        )
     decoding = Decoding(bundle, facts)
     prompts = (
         np.random.default_rng(0).integers(0, facts.vocab_size, (batch, prompt_tokens)).tolist()

@@ -15,6 +15,7 @@ _FIELDS = (
     *("optimization_level", "verbose", "verify", "optimize", "min_batch_size", "embed_kernels"),
     *("keep_fp32", "force_precision", "tf32", "timing_cache_file", "mem_pool_size"),
     *("check", "sample_inputs", "check_tolerance", "cast", "embed_plugin", "scalars_as_vectors"),
+    *("external_weights", "max_prefill_length"),
 )
 
 
@@ -68,8 +69,14 @@ def declare(parser: argparse.ArgumentParser) -> None:
         metavar="N",
         help="the prompt and the new tokens together",
     )
+    add("--max-prefill-length", type=int, metavar="N", help="a longer prompt is read in chunks")
     add("--max-batch-size", type=int, default=1, metavar="N")
     add("--min-batch-size", type=int, default=1, metavar="N", help="a smaller one is padded")
+    add(
+        "--external-weights",
+        action=argparse.BooleanOptionalAction,
+        help="store the weights once, outside the engines; by default, for a large model",
+    )
 
     add = parser.add_argument_group(
         "ONNX models", "Shapes are like ids:1x16,mask:1x16."

@@ -29,8 +29,10 @@ def _bundle_record(path: Path) -> dict[str, Any]:
 
 
 def _bundle_lines(record: dict[str, Any]) -> Iterator[str]:
+    from trtmc._bundle.bundle import WEIGHTS
     from trtmc._cuda.device import Gpu
     from trtmc._tensorrt.adapter import describe
+    from trtmc._tensorrt.weight_inputs import weight_offset
 
     yield f"Model: {record['family']}, {record['task']}, precision {record['precision']}"
     yield f"TensorRT: {describe(record['backend'], record['tensorrt_version'])}"
@@ -41,11 +43,16 @@ def _bundle_lines(record: dict[str, Any]) -> Iterator[str]:
     if decoder := record["decoder"]:
         caches = decoder["caches"]
         yield "Sequences: up to {max_batch_size}, of {max_sequence_length} tokens".format(**decoder)
+        if chunk := decoder.get("max_prefill_length"):
+            yield f"Prompts: read in chunks of {chunk} tokens"
+    if weights := record.get("weights"):
+        yield f"Weights: {WEIGHTS}, {weights['size'] / 1e6:.1f} MB, for all engines"
     for engine in record["engines"]:
+        stored = {name for name in engine["inputs"] if weights and weight_offset(name) is not None}
         tables: dict[tuple[str, ...], str] = {}
         size = record["files"].get(engine["file"], 0)
         yield f"Engine: {engine['file']}, {size / 1e6:.1f} MB"
-        for role, hidden in (("input", set(caches)), ("output", set(caches.values()))):
+        for role, hidden in (("input", stored.union(caches)), ("output", set(caches.values()))):
             tensors = engine[f"{role}s"].items()
             yield from (f"  {role} {name}: {each}" for name, each in tensors if name not in hidden)
         if caches:

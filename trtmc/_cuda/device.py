@@ -105,6 +105,16 @@ def list_gpus() -> list[Gpu]:
     return [] if why_no_gpu() else [describe_gpu(i) for i in range(call("cuDeviceGetCount"))]
 
 
+def require_free_memory(size: int, what: str) -> None:
+    """Raises TrtmcError if the current GPU has fewer bytes free."""
+    activate()
+    if size > (free := int(call("cuMemGetInfo"))):
+        raise TrtmcError(
+            f"{what} need {size / 1e9:.1f} GB of GPU memory, but {describe_gpu().name} has "
+            f"{free / 1e9:.1f} GB free; free some, or use a smaller batch, length or model"
+        )
+
+
 def _release_with(owner: object, function: str, handle: Any) -> None:
     # At exit the driver frees everything itself, and may be gone already.
     weakref.finalize(owner, getattr(driver(), function), handle).atexit = False

@@ -208,6 +208,12 @@ class TensorRT:
         if not self.is_strongly_typed(network):
             tensor.dtype = self.dtype(dtype)
 
+    def hold_to_type(self, network: Any, layer: Any, dtype: DType) -> None:
+        """Makes a layer of a weakly typed network compute in a type."""
+        if not self.is_strongly_typed(network):
+            layer.precision = self.dtype(dtype)
+            layer.set_output_type(0, self.dtype(dtype))
+
     @property
     def max_dimension(self) -> int:
         return 2**31 - 1 if self._old else 2**63 - 1

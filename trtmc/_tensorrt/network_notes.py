@@ -64,6 +64,7 @@ class NetworkNotes:
         trims: The gathers that cut a kernel's padded output down to its count.
         profiles: The optimization profiles that EngineBuilder or finalize was given.
         last_steps: What will be done to the TrackedNetwork after all swaps, and so to its trials.
+        borrowed: What `keep_alive` holds.
     """
 
     def __init__(self) -> None:
@@ -94,6 +95,7 @@ class NetworkNotes:
         self.trims: Container[int] = self._trims
         self.profiles: Sequence[ProfileShapes] = self._profiles
         self.last_steps: Sequence[Callable[[Any], object]] = self._last_steps
+        self.borrowed: Sequence[object] = self._borrowed
 
     @property
     def fp32_layers(self) -> Mapping[int, Fp32Node] | None:

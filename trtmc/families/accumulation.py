@@ -1,6 +1,6 @@
-"""Keeps TensorRT 8.6 from summing a linear layer's products in fp16.
+"""Gives a family's fp16 matmuls a leading axis of 1, on TensorRT 8.6.
 
-It does that for a matmul of rank 2, and no setting forbids it. So each gets a leading axis of 1.
+At rank 2 it is less exact, as if it accumulated in fp16, and no setting forbids that.
 This comes after all swaps, whose patterns look for the matmuls as the family wrote them.
 """
 

@@ -2,6 +2,7 @@
 
 import functools
 import json
+import math
 import os
 import re
 from pathlib import Path
@@ -15,6 +16,7 @@ from trtmc._base.log import list_names, warn
 from trtmc._base.overwrites import note_input
 from trtmc._base.records import from_record
 from trtmc.errors import CheckpointError
+from trtmc.families.weights import Weight
 
 _Config = TypeVar("_Config")
 _EXTRA = "huggingface"
@@ -214,27 +216,34 @@ class Checkpoint:
         Raises:
             CheckpointError: If it is missing, is quantized, or has another shape.
         """
+        return np.asarray(self.weight(name, *shape), np.float32)
+
+    def weight(self, name: str, *shape: int) -> Weight:
+        """As `tensor`, but the values are read only when they are needed."""
         if (kind := self._type_of(name)) not in ("F16", "BF16", "F32", "F64"):
             raise CheckpointError(f"{name} of {self} is {kind}; use weights that are not quantized")
         self._read.add(name)
-        found = self._tensors[name].get_tensor(name)
-        if found.shape != shape:
+        if (found := self._shape_of(name)) != shape:
             raise CheckpointError(
-                f"{name} of {self} has the shape {found.shape}, but its config calls for {shape}"
+                f"{name} of {self} has the shape {found}, but its config calls for {shape}"
             )
-        return found.astype(np.float32, copy=False)
+        return Weight(name, shape, functools.partial(self._tensors[name].get_tensor, name))
 
-    def embedding_and_head(
-        self, name: str, is_tied: bool, *shape: int
-    ) -> tuple[np.ndarray, np.ndarray]:
+    def _shape_of(self, name: str) -> tuple[int, ...]:
+        return tuple(self._tensors[name].get_slice(name).get_shape())
+
+    def count_values(self) -> int:
+        return sum(math.prod(self._shape_of(name)) for name in self._tensors)
+
+    def embedding_and_head(self, name: str, is_tied: bool, *shape: int) -> tuple[Weight, Weight]:
         """Reads the token embedding, which has that name, and the weight of the head.
 
         As in transformers, tied weights may be stored as either. If both are stored, both count.
         """
-        table = self.tensor(self.stored_embedding(name, is_tied), *shape)
+        table = self.weight(self.stored_embedding(name, is_tied), *shape)
         if is_tied and not (self.has(name) and self.has(_HEAD)):
             return table, table
-        return table, self.tensor(_HEAD, *shape)
+        return table, self.weight(_HEAD, *shape)
 
     def stored_embedding(self, name: str, is_tied: bool) -> str:
         """Returns the name of the tensor that holds the token embedding."""

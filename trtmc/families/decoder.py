@@ -10,7 +10,8 @@ from trtmc._base.dtypes import FLOAT32, INT32, DType, parse_dtype
 from trtmc._tensorrt.engine_builder import EngineBuilder
 from trtmc._tensorrt.profiles import ShapeRange
 from trtmc.families.accumulation import lift_half_matmuls
-from trtmc.families.layers import Layers
+from trtmc.families.layers import Layers, Values
+from trtmc.families.weights import WeightFile
 
 _OPT_PROMPT_LENGTH = 128
 _MASKED = -6e4  # a weakly typed builder may keep it in fp16
@@ -85,8 +86,10 @@ class Decoder(Layers):
         capacity: int,
         batches: tuple[int, int],
         is_decode: bool,
+        weights: WeightFile | None = None,
+        prefill_length: int | None = None,
     ) -> None:
-        super().__init__(builder.network, dtype)
+        super().__init__(builder.network, dtype, weights)
         self._builder, self._shape = builder, shape
         self.capacity, self.is_decode = capacity, is_decode
         self.caches: dict[str, str] = {}
@@ -103,7 +106,8 @@ class Decoder(Layers):
             functools.partial(_sample_positions, capacity, is_decode)
         )
         self._tracked.notes.add_last_steps(lift_half_matmuls)
-        lengths = (1, 1, 1) if is_decode else (1, min(_OPT_PROMPT_LENGTH, capacity), capacity)
+        longest = 1 if is_decode else prefill_length or capacity
+        lengths = 1, min(_OPT_PROMPT_LENGTH, longest), longest
         tokens = list(zip(self._batches, lengths, strict=True))
         token_ids = self._input("token_ids", INT32, tokens)
         positions = self._input("positions", INT32, tokens)
@@ -114,25 +118,23 @@ class Decoder(Layers):
         self._split_shapes = {}
         for heads in dict.fromkeys((shape.heads, self._kv_heads)):
             name = "heads.shape" if heads == shape.heads else "kv_heads.shape"
-            own = self.constant(f"{name}.tail", [heads, shape.head_size], parse_dtype(sizes.dtype))
+            own = self._fixed(f"{name}.tail", [heads, shape.head_size], parse_dtype(sizes.dtype))
             self._split_shapes[heads] = self.named(
                 name, self.network.add_concatenation([sizes, own])
             )
 
         at = self.reshape("positions.spread", positions, (0, 0, 1, 1), after=(0, 2, 1, 3))
-        zeros = self.constant(
-            "slots.zeros", np.zeros((1, self._kv_heads, 1, shape.head_size)), INT32
-        )
+        zeros = self._fixed("slots.zeros", np.zeros((1, self._kv_heads, 1, shape.head_size)), INT32)
         self._slots = self.add("slots", at, zeros)
-        keys = self.constant("mask.keys", np.arange(capacity).reshape(1, 1, 1, -1), INT32)
+        keys = self._fixed("mask.keys", np.arange(capacity).reshape(1, 1, 1, -1), INT32)
         unseen = self.combine("mask.later", "GREATER", keys, at)
         if shape.sliding_window and shape.sliding_window < capacity:
             last_readers = np.arange(capacity).reshape(1, 1, 1, -1) + shape.sliding_window - 1
-            ends = self.constant("mask.window.ends", last_readers, INT32)
+            ends = self._fixed("mask.window.ends", last_readers, INT32)
             too_old = self.combine("mask.window", "GREATER", at, ends)
             unseen = self.combine("mask.unseen", "OR", unseen, too_old)
-        hidden = self.constant("mask.hidden", np.full((1, 1, 1, 1), _MASKED), FLOAT32)
-        seen = self.constant("mask.seen", np.zeros((1, 1, 1, 1)), FLOAT32)
+        hidden = self._fixed("mask.hidden", np.full((1, 1, 1, 1), _MASKED), FLOAT32)
+        seen = self._fixed("mask.seen", np.zeros((1, 1, 1, 1)), FLOAT32)
         self._mask = self.named("mask", self.network.add_select(unseen, hidden, seen))
         self._unseen, self._hidden = unseen, hidden
 
@@ -159,7 +161,7 @@ class Decoder(Layers):
     def _add_turns(self, frequencies: np.ndarray) -> list[Any]:
         """Adds each token's cosines and signed sines, and the order that swaps a head's halves."""
         angles, size = np.arange(self.capacity)[:, None] * frequencies, self._shape.head_size
-        cos, sin = (self.constant(f"rotary.{n}", getattr(np, n)(angles)) for n in ("cos", "sin"))
+        cos, sin = (self._fixed(f"rotary.{n}", getattr(np, n)(angles)) for n in ("cos", "sin"))
         negated = self.network.add_unary(sin, self.trt.UnaryOperation.NEG)
         turns = []
         for name, halves in (
@@ -171,7 +173,7 @@ class Decoder(Layers):
             table = self.named(f"rotary.{name}.whole", whole)
             rows = self.gather(f"rotary.{name}.rows", table, self.positions)
             turns.append(self.reshape(f"rotary.{name}.spread", rows, (-1, 1, size)))
-        return [*turns, self.constant("rotary.order", np.roll(np.arange(size), size // 2), INT32)]
+        return [*turns, self._fixed("rotary.order", np.roll(np.arange(size), size // 2), INT32)]
 
     def rotary(self, name: str, x: Any, frequencies: np.ndarray) -> Any:
         """Applies rotary position embeddings. Value `i` of a head turns with value `i + D / 2`.
@@ -247,7 +249,7 @@ class Decoder(Layers):
         rows = self._input("last_token", INT32, [(batch,) for batch in self._batches])
         return self.gather("last_hidden", x, rows)
 
-    def head(self, name: str, x: Any, weight: np.ndarray) -> Any:
+    def head(self, name: str, x: Any, weight: Values) -> Any:
         """Adds the language model's head.
 
         Args:

@@ -6,10 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from trtmc._base.dtypes import FLOAT32, DType
-from trtmc._tensorrt.operands import add_constant
+from trtmc._base.dtypes import BFLOAT16, FLOAT32, DType
+from trtmc._tensorrt.operands import add_constant, add_input
 from trtmc._tensorrt.tracked_network import track
-from trtmc.errors import CheckpointError
+from trtmc._tensorrt.weight_inputs import weight_input_name
+from trtmc.families.weights import Weight, WeightFile, converted
+
+Values = np.ndarray | Weight
 
 
 class Layers:
@@ -18,8 +21,10 @@ class Layers:
     Each method gives `name` to its last layer and to its result. Activations have rank 2.
     """
 
-    def __init__(self, network: Any, dtype: DType) -> None:
-        self.network, self.dtype = network, dtype
+    def __init__(self, network: Any, dtype: DType, weights: WeightFile | None = None) -> None:
+        self.network, self.dtype, self._weights = network, dtype, weights
+        # By the identity of their values, which are held so that it lasts.
+        self._weight_inputs: dict[int, tuple[Values, Any]] = {}
         self._tracked = track(network)
         self._tensorrt = self._tracked.tensorrt
         self.trt = self._tensorrt.module
@@ -33,6 +38,8 @@ class Layers:
     def constant(self, name: str, values: Any, dtype: DType | None = None) -> Any:
         """Adds a constant.
 
+        With external weights, several values of the model's type become an input instead.
+
         Args:
             name: The name of the step's last layer, and of its result.
             values: An array, or what NumPy makes one of.
@@ -44,12 +51,31 @@ class Layers:
         Raises:
             CheckpointError: If a value is not finite in that type.
         """
-        dtype = dtype or self.dtype
-        with np.errstate(over="ignore"):
-            array = np.asarray(values).astype(dtype.numpy, order="C")
-        if not np.isfinite(array).all():
-            raise CheckpointError(f"{name} is not finite in {dtype}; build in fp32, or mend it")
+        values = values if isinstance(values, Weight) else np.asarray(values)
+        if self._weights and dtype in (None, self.dtype) and math.prod(values.shape) > 1:
+            return self._weight_input(name, values, values.shape)
+        return self._fixed(name, values, dtype)
+
+    def _fixed(self, name: str, values: Any, dtype: DType | None = None) -> Any:
+        """Adds a constant that is always in the engine."""
+        array = converted(name, values, dtype := dtype or self.dtype)
         return self.named(name, add_constant(self._tracked, array, dtype, array.shape))
+
+    def _weight_input(self, name: str, values: Values, shape: tuple[int, ...]) -> Any:
+        """The same values are the same input, so that a tied head is its embedding."""
+        assert self._weights
+        known = self._weight_inputs.get(id(values))
+        if known is None or tuple(known[1].shape) != shape:
+            own = weight_input_name(name, self._weights.place(name, values))
+            known = values, add_input(self.network, own, self.dtype, shape)
+            self._weight_inputs[id(values)] = known
+        return known[1]
+
+    def _row(self, name: str, values: Values) -> Any:
+        """Adds a vector of weights as a matrix of one row."""
+        if self._weights:
+            return self._weight_input(name, values, (1, *values.shape))
+        return self._fixed(name, np.asarray(values)[None])
 
     def cast(self, name: str, x: Any, source: DType, target: DType) -> Any:
         return (
@@ -109,7 +135,11 @@ class Layers:
         Returns:
             The entries.
         """
-        return self.named(name, self.network.add_gather(table, indices, axis))
+        layer = self.network.add_gather(table, indices, axis)
+        if layer is not None and any(table is each for _, each in self._weight_inputs.values()):
+            # Left free, a builder may convert the whole table at each run.
+            self._tensorrt.hold_to_type(self.network, layer, self.dtype)
+        return self.named(name, layer)
 
     def reshape(
         self, name: str, x: Any, shape: Any, before: Sequence[int] = (), after: Sequence[int] = ()
@@ -129,7 +159,7 @@ class Layers:
             layer.second_transpose = after
         return self.named(name, layer)
 
-    def linear(self, name: str, x: Any, weight: np.ndarray, bias: np.ndarray | None = None) -> Any:
+    def linear(self, name: str, x: Any, weight: Values, bias: Values | None = None) -> Any:
         """Adds a linear layer.
 
         Args:
@@ -141,15 +171,15 @@ class Layers:
         Returns:
             `x @ weight + bias`.
         """
-        matrix = self.constant(f"{name}.weight", weight)
+        # The kernels take [outputs, inputs], and --optimize cannot transpose an input, or bf16.
+        transpose = self._weights is not None or self.dtype == BFLOAT16
+        matrix = self.constant(f"{name}.weight", weight.T if transpose else weight)
         if bias is None:
-            return self.matmul(name, x, matrix)
-        product = self.matmul(f"{name}.matmul", x, matrix)
-        return self.add(name, product, self.constant(f"{name}.bias", bias[None]))
+            return self.matmul(name, x, matrix, transpose)
+        product = self.matmul(f"{name}.matmul", x, matrix, transpose)
+        return self.add(name, product, self._row(f"{name}.bias", bias))
 
-    def layer_norm(
-        self, name: str, x: Any, weight: np.ndarray, bias: np.ndarray, eps: float
-    ) -> Any:
+    def layer_norm(self, name: str, x: Any, weight: Values, bias: Values, eps: float) -> Any:
         """Adds a LayerNorm over the last axis.
 
         Args:
@@ -162,11 +192,11 @@ class Layers:
         Returns:
             The normalized activations.
         """
-        scale = self.constant(f"{name}.weight", weight[None])
-        shift = self.constant(f"{name}.bias", bias[None])
+        scale = self._row(f"{name}.weight", weight)
+        shift = self._row(f"{name}.bias", bias)
         return self.named(name, self._tensorrt.layer_norm(self.network, x, scale, shift, eps))
 
-    def rms_norm(self, name: str, x: Any, weight: np.ndarray, eps: float) -> Any:
+    def rms_norm(self, name: str, x: Any, weight: Values, eps: float) -> Any:
         """Adds an RMSNorm over the last axis. It is in fp32, where the squares cannot overflow.
 
         Args:
@@ -181,12 +211,12 @@ class Layers:
         x = self.cast(f"{name}.input", x, self.dtype, FLOAT32)
         square = self.multiply(f"{name}.square", x, x)
         average = self.network.add_reduce(square, self.trt.ReduceOperation.AVG, 1 << 1, True)
-        small = self.constant(f"{name}.eps", [[eps]], FLOAT32)
+        small = self._fixed(f"{name}.eps", [[eps]], FLOAT32)
         guarded = self.add(f"{name}.guarded", self.named(f"{name}.mean", average), small)
         root = self.network.add_unary(guarded, self.trt.UnaryOperation.SQRT)
         normal = self.combine(f"{name}.normal", "DIV", x, self.named(f"{name}.root", root))
         normal = self.cast(f"{name}.narrowed", normal, FLOAT32, self.dtype)
-        return self.multiply(name, normal, self.constant(f"{name}.weight", weight[None]))
+        return self.multiply(name, normal, self._row(f"{name}.weight", weight))
 
     def swiglu(self, name: str, gate: Any, up: Any) -> Any:
         """Adds a SwiGLU activation.
@@ -215,7 +245,7 @@ class Layers:
         """
 
         def with_number(step: str, operation: str, a: Any, number: float) -> Any:
-            constant = self.constant(f"{name}.{step}.constant", [[number]], FLOAT32)
+            constant = self._fixed(f"{name}.{step}.constant", [[number]], FLOAT32)
             return self.combine(f"{name}.{step}", operation, a, constant)
 
         x = self.cast(f"{name}.input", x, self.dtype, FLOAT32)

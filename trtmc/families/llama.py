@@ -3,11 +3,10 @@
 import dataclasses
 from typing import Any
 
-import numpy as np
-
 from trtmc.families.checkpoint import Checkpoint
 from trtmc.families.decoder import Decoder, DecoderShape
 from trtmc.families.rope import RopeConfig
+from trtmc.families.weights import Weight
 
 _DEFAULT_LENGTH = 2048  # a prompt's scores take memory by the square of the capacity
 _REFUSED = (
@@ -84,8 +83,8 @@ class Llama:
             usual_length=_DEFAULT_LENGTH,
         )
 
-    def _tensor(self, name: str, *shape: int) -> np.ndarray:
-        return self._checkpoint.tensor(self._prefix + name, *shape)
+    def _tensor(self, name: str, *shape: int) -> Weight:
+        return self._checkpoint.weight(self._prefix + name, *shape)
 
     def _norm(self, net: Decoder, name: str, x: Any) -> Any:
         weight = self._tensor(f"{name}.weight", self._config.hidden_size)

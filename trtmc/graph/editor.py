@@ -19,7 +19,7 @@ from trtmc.graph.attention.replacing import replace_attentions
 from trtmc.graph.changes import measure_changes
 from trtmc.graph.matching import Match, find_matches, list_matches, require_attentions
 from trtmc.graph.patterns import ATTENTION
-from trtmc.graph.proposals import Proposal, measure_proposals
+from trtmc.graph.proposals import Proposal, check_fits, measure_proposals
 from trtmc.graph.swap_requests import swap_requests
 from trtmc.graph.swaps import Swap, make_swaps, plan_swap
 from trtmc.graph.verification import Verification
@@ -188,6 +188,22 @@ class Graph:
         """
         self._view.catch_up()
         return (list_matches if missing_ok else find_matches)(self._view, pattern, shared)
+
+    def fits(self, proposals: Sequence[Proposal]) -> list[bool]:
+        """Tells which swaps could be made. It needs no GPU.
+
+        Args:
+            proposals: The swaps.
+
+        Returns:
+            For each, whether its kernel's signature admits the min, opt and max shapes of the
+                profiles that `EngineBuilder` was given.
+
+        Raises:
+            GraphError: If a tensor's shape does not follow from those of the network's inputs.
+        """
+        self._view.catch_up()
+        return check_fits(self._view, proposals)
 
     def measure(
         self,

@@ -1,6 +1,6 @@
 """Verifies and times a swap without making it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -53,6 +53,25 @@ def _fits(record: SwapRecord, points: Sequence[Shapes]) -> bool:
         return False
 
 
+def _fitting(
+    view: NetworkView,
+    proposals: Sequence[Proposal],
+    profiles: Sequence[Mapping[str, ShapeRange]] | None,
+) -> Iterator[tuple[SwapRecord, list[Shapes]] | None]:
+    """Yields each proposal's swap with the shapes that it meets, or None if it does not fit."""
+    view.read_types()
+    records = [_planned(view, each) for each in proposals]
+    planned = [each for each in records if each]
+    profiles = profiles or view.notes.profiles or [{}]
+    met = iter(shapes_met(view.tracked, planned, profiles) if planned else ())
+    for record in records:
+        yield (record, points) if record and _fits(record, points := next(met)) else None
+
+
+def check_fits(view: NetworkView, proposals: Sequence[Proposal]) -> list[bool]:
+    return [each is not None for each in _fitting(view, proposals, None)]
+
+
 def measure_proposals(
     view: NetworkView,
     proposals: Sequence[Proposal],
@@ -63,20 +82,16 @@ def measure_proposals(
     tuner: Tuner | None,
 ) -> list[Verification | None]:
     checked_tolerance(tolerance)
-    view.read_types()
-    records = [_planned(view, each) for each in proposals]
-    planned = [each for each in records if each]
-    profiles = profiles or view.notes.profiles or [{}]
-    met = iter(shapes_met(view.tracked, planned, profiles) if planned else ())
     # A caller's own inputs cannot be told from other ones, so their trials are not remembered.
     keeper = None if make_input else tuner
     remembered = RememberedTrials(view.tensorrt, keeper, tolerance, optimization_level)
     known: dict[str, Verification] = {}
     results: list[Verification | None] = []
-    for record in records:
-        if record is None or not _fits(record, points := next(met)):
+    for fitting in _fitting(view, proposals, profiles):
+        if fitting is None:
             results.append(None)
             continue
+        record, points = fitting
         identity = [identity_of(view, record, shapes) for shapes in points]
         if (key := remembered.key([record.kernel], identity)) not in known:
             known[key] = Verification(record.kernel.name, [], remembered.get(key) or [])

@@ -12,8 +12,9 @@ class Decision:
 
     Attributes:
         title: What the printed table calls the swap.
-        verification: Its error and times. Its `layers` are the last one of each place. An
-            encoder's attention has no measurements, as it is only tried with its whole block.
+        verification: Its error and times. Its `layers` are the last one of each place. It has no
+            measurements if nothing was timed, or for an encoder's attention, which is only tried
+            with its whole block.
         kept: Whether the kernel is now in the network.
         reason: Why it is not, or why it is though it did not win on its own.
     """

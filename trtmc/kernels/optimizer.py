@@ -10,7 +10,7 @@ from trtmc.autotune import Tuner
 from trtmc.errors import GraphError
 from trtmc.graph import Graph, Verification
 from trtmc.kernels.decisions import Decision, is_faster, table_of, time_at_opt
-from trtmc.kernels.placing import TOLERANCE, Placer
+from trtmc.kernels.placing import TOLERANCE, Placer, UntimedPlacer
 
 _TITLES = ("Blocks, with all the kernels", "Blocks, with those that win alone")
 _SLOWER_BLOCKS = "the blocks are no faster with it"
@@ -53,7 +53,11 @@ def _choose(
 
 
 def optimize(
-    network: Any, *, tuner: Tuner | None = None, optimization_level: int | None = None
+    network: Any,
+    *,
+    tuner: Tuner | None = None,
+    optimization_level: int | None = None,
+    timed: bool = True,
 ) -> list[Decision]:
     """Puts trtmc's own kernels into a network, wherever they make it faster.
 
@@ -65,6 +69,8 @@ def optimize(
         network: The fp16 or bf16 network of an `EngineBuilder`, with its profiles added.
         tuner: Tunes the kernels, and remembers the times. By default, a new one with no cache.
         optimization_level: TensorRT's, for the engines that are timed.
+        timed: With False, it builds no engine to compare with, and puts in every kernel that fits.
+            They are still tuned.
 
     Returns:
         A decision for each distinct region that a kernel was tried on.
@@ -74,7 +80,11 @@ def optimize(
     """
     with tuner or Tuner() as own:
         placers = [Placer(whole_blocks, own, optimization_level) for whole_blocks in (True, False)]
-        winner, block_rows = _choose(network, placers, own, optimization_level)
+        winner, block_rows = (
+            _choose(network, placers, own, optimization_level)
+            if timed
+            else (UntimedPlacer(own), [])
+        )
         if winner:
             winner(network)
             decisions, left = winner.decisions, winner.left

@@ -168,6 +168,26 @@ class Placer:
         return min(repeated, key=lambda each: time_at_opt(each.result), default=None)
 
 
+class UntimedPlacer(Placer):
+    """Gives each place to the first kernel that fits it."""
+
+    def __init__(self, tuner: Tuner) -> None:
+        super().__init__(True, tuner, None)
+
+    def _place(self, rivals: Sequence[Rewrite]) -> None:
+        graph, matches = self._graph, self._find(rivals[0])
+        for rewrite in rivals:
+            proposals = {id(m): own for m in matches if (own := _proposal(graph, rewrite, m))}
+            fits = graph.fits(list(proposals.values())) if proposals else []
+            taken = dict(itertools.compress(proposals.items(), fits))
+            swaps = [graph.replace(**vars(each), shared=True) for each in taken.values()]
+            self._placed += map(Placement, itertools.repeat(rewrite), taken.values(), swaps)
+            matches = [each for each in matches if id(each) not in taken]
+            if swaps:
+                result = Verification(swaps[0].kernel.name, [s.replaced[-1] for s in swaps], [])
+                self.decisions.append(Decision(rewrite.title, result, True, "not timed"))
+
+
 def _decision(offer: _Offer, kept: bool) -> Decision:
     if kept:
         reason = "" if is_faster(offer.result) else _FOR_ITS_BLOCKS

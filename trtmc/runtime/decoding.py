@@ -16,6 +16,7 @@ from trtmc._tensorrt.execution import Context, LoadedEngine
 from trtmc.errors import TrtmcError
 from trtmc.runtime.requirements import check_bundle
 from trtmc.runtime.sampling import Sampler, Sampling
+from trtmc.runtime.weights import upload_weights, weight_inputs
 
 _ALIGNMENT = 256
 _STEPS_AHEAD = 2  # so that the GPU never waits for the host
@@ -53,15 +54,29 @@ class Decoding:
         self.prefill_context, self.decode_context = (Context(each, 0) for each in engines)
         self._vocabulary = engines[0].outputs["logits"].shape[-1]
         self._batch = self._room = 0
+        if stored := bundle.manifest.weights:
+            needed = stored.size + self._cache_bytes(facts.min_batch_size)
+            device.require_free_memory(needed, f"the weights and the KV cache of {bundle.path}")
+            weights, contexts = upload_weights(bundle), (self.prefill_context, self.decode_context)
+            for engine, context in zip(engines, contexts, strict=True):
+                for name, array in weight_inputs(bundle, weights, engine.inputs).items():
+                    context.bind(name, array)
+
+    def _cache_types(self, batch: int) -> dict[str, TensorType]:
+        types = {name: self._types[name] for name in self._facts.caches}
+        return {name: TensorType(t.dtype, (batch, *t.shape[1:])) for name, t in types.items()}
+
+    def _cache_bytes(self, batch: int) -> int:
+        return sum(device.byte_size(t.shape, t.dtype) for t in self._cache_types(batch).values())
 
     def _allocate(self, batch: int) -> None:
         """Allocates the tensors for the largest batch so far."""
         capacity = self._facts.max_sequence_length
-        types = {name: self._types[name] for name in self._facts.caches}
-        self._cache_memory, self._caches = _side_by_side(
-            {name: TensorType(t.dtype, (batch, *t.shape[1:])) for name, t in types.items()}
+        device.require_free_memory(self._cache_bytes(batch), f"the KV caches of {batch} sequences")
+        self._cache_memory, self._caches = _side_by_side(self._cache_types(batch))
+        self._logits, self._early_logits = (
+            DeviceArray.empty((batch, self._vocabulary), "float32") for _ in range(2)
         )
-        self._logits = DeviceArray.empty((batch, self._vocabulary), "float32")
         self._prompt = [DeviceArray.empty((batch, capacity), "int32") for _ in range(3)]
         self._sampler = Sampler(batch, capacity)
         self._room = batch
@@ -92,21 +107,38 @@ class Decoding:
         batch, lengths = len(prompts), np.array(list(map(len, prompts)), np.int32)
         if resized := batch != self._batch:
             self._resize(batch)
+        caches = self._cache_memory  # a masked value still counts if it is a NaN
+        device.call("cuMemsetD8Async", caches.pointer, 0, caches.nbytes, self.stream.handle)
+        self._sampler.positions.upload(lengths - 1)
         longest = int(lengths.max())
+        tokens = np.array([[*each, *[0] * (longest - len(each))] for each in prompts])
+        size = self._facts.max_prefill_length or longest
+        last_chunks = (lengths - 1) // size
+        for chunk, start in enumerate(range(0, longest, size)):
+            self._bind_chunk(tokens[:, start : start + size], start, lengths)
+            for name, array in self._lasting.items() if resized and not chunk else ():
+                self.prefill_context.bind(name, array)
+            self.prefill_context.execute(self.stream.handle)
+            if start + size < longest:  # the next chunk overwrites the logits of prompts that end
+                self._copy_rows(self._early_logits, self._logits, last_chunks == chunk)
+                self.stream.synchronize()
+        self._copy_rows(self._logits, self._early_logits, last_chunks < last_chunks.max())
+
+    def _bind_chunk(self, tokens: np.ndarray, start: int, lengths: np.ndarray) -> None:
+        batch, length = tokens.shape
         values = {
-            "token_ids": np.array([[*each, *[0] * (longest - len(each))] for each in prompts]),
-            "positions": np.tile(np.arange(longest), (batch, 1)),
-            "last_token": longest * np.arange(batch) + lengths - 1,
+            "token_ids": tokens,
+            "positions": np.tile(start + np.arange(length), (batch, 1)),
+            "last_token": length * np.arange(batch) + np.clip(lengths - 1 - start, 0, length - 1),
         }
         for (name, own), array in zip(values.items(), self._prompt, strict=True):
             array.upload(own.astype(np.int32))
             self.prefill_context.bind(name, _shaped(array, *own.shape))
-        for name, array in self._lasting.items() if resized else ():
-            self.prefill_context.bind(name, array)
-        caches = self._cache_memory  # a masked value still counts if it is a NaN
-        device.call("cuMemsetD8Async", caches.pointer, 0, caches.nbytes, self.stream.handle)
-        self._sampler.positions.upload(lengths - 1)
-        self.prefill_context.execute(self.stream.handle)
+
+    def _copy_rows(self, target: DeviceArray, source: DeviceArray, chosen: np.ndarray) -> None:
+        size = source.nbytes // source.shape[0]
+        for offset in (size * np.flatnonzero(chosen)).tolist():
+            device.copy(target.pointer + offset, source.pointer + offset, size, self.stream.handle)
 
     def force_step(self, tokens: Sequence[int], positions: Sequence[int]) -> None:
         """Decodes one step with the caller's tokens, for the first sequences."""

@@ -254,7 +254,10 @@ class TextGenerator:
 
     def _add(self, sequence: _Sequence, token: int, ends: Sequence[int], seconds: float) -> None:
         if token < 0:
-            raise TrtmcError("the logits are not finite; check the kernels, or build in fp32")
+            raise TrtmcError(
+                "the logits are not finite, as when a value overflows fp16; check the kernels, or "
+                "build in bf16 or fp32"
+            )
         sequence.prefill_seconds = sequence.prefill_seconds or seconds
         sequence.decode_seconds = seconds - sequence.prefill_seconds
         sequence.tokens.append(token)

@@ -1,0 +1,15 @@
+"""Gives a bundle with external weights those of another checkpoint, with no new build."""
+
+import argparse
+
+
+def declare(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("bundle")
+    parser.add_argument("checkpoint", help="its folder, or its name on the Hub")
+    parser.add_argument("-o", "--output", required=True, metavar="BUNDLE")
+
+
+def execute(options: argparse.Namespace) -> None:
+    from trtmc._build.refitting import refit
+
+    refit(options.bundle, options.checkpoint, options.output)

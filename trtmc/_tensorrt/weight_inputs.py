@@ -1,0 +1,18 @@
+"""The names of inputs that are weights. Each ends with where its values start in the weights' file.
+
+So a host needs nothing but the engine to bind them.
+"""
+
+import re
+
+ALIGNMENT = 256
+
+
+def weight_input_name(name: str, offset: int) -> str:
+    return f"{name}@{offset}"
+
+
+def weight_offset(input_name: str) -> int | None:
+    """Returns None for an input that is no weight."""
+    found = re.search(r"@([0-9]{1,19})\Z", input_name)
+    return int(found[1]) if found else None
