@@ -4,11 +4,19 @@ import json
 import tempfile
 from pathlib import Path
 
+import numpy as np
+
 from benchmarks.report import Settings
 from trtmc.families import Checkpoint
 
 PROMPT_TOKENS = NEW_TOKENS = 128
+PREFILL_LENGTHS = 128, 2048
 _FILES = ("model.safetensors", "tokenizer.json", "tokenizer_config.json")
+
+
+def random_prompts(batch: int, length: int) -> list[list[int]]:
+    """Returns the same at each call."""
+    return [each.tolist() for each in np.random.default_rng(0).integers(0, 9999, (batch, length))]
 
 
 def first_layers(settings: Settings, model: str) -> tuple[Path, int]:

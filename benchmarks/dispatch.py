@@ -25,7 +25,9 @@ def _context(add_layer: Callable[[Any, Any], Any], kept: list[Any]) -> Context:
     for _ in range(LAYERS):
         x = add_layer(builder.network, x)
     builder.add_output("y", x)
-    context = Context(LoadedEngine(load_tensorrt(), builder.build()), 0)
+    # For a plugin that is not trtmc's, `build` would have TensorRT 8.6 load cuBLAS.
+    plan = load_tensorrt().build_plan(builder.network, builder.config) if kept else builder.build()
+    context = Context(LoadedEngine(load_tensorrt(), plan), 0)
     values = np.random.default_rng(len(kept)).standard_normal(SIZE, np.float32)
     context.bind("x", DeviceArray.from_numpy(values))
     context.bind("y", y := DeviceArray.from_numpy(np.zeros_like(values)))

@@ -23,7 +23,7 @@ def _build(request: BuildRequest, index: int) -> _Built:
     with open(f"{request.output_path}.{index}.log", "w", 1) as log, contextlib.redirect_stderr(log):
         model = builder.read_model(request)
         network = next(itertools.islice(model.networks, index, None))
-        facts, plan = builder.build_engine(request, network, index, {})
+        facts, plan = builder.build_engine(request, model, network, index, {})
         print(f"It took {time.monotonic() - start:.0f} s", file=log)
     return dataclasses.replace(model, networks=iter(())), facts, bytes(plan)
 

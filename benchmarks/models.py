@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 import trtmc
-from benchmarks.checkpoints import NEW_TOKENS, PROMPT_TOKENS, first_layers
+from benchmarks.checkpoints import NEW_TOKENS, PROMPT_TOKENS, first_layers, random_prompts
 from benchmarks.engine_jobs import build_bundles
 from benchmarks.report import Report, Row, Settings
 from benchmarks.timing import Spread, host_seconds, host_spreads, ratio_of, spreads
@@ -45,7 +45,7 @@ def _requests(
     return dataclasses.replace(step, optimize=False, **quick), step
 
 
-def _weight_bytes(folder: Path, layers: int) -> int:
+def weight_bytes(folder: Path, layers: int) -> int:
     """Those that a step reads: the layers' and the head's, in fp16."""
     config = Checkpoint(folder).config
     if width := config.get("n_embd"):
@@ -58,7 +58,7 @@ def _weight_bytes(folder: Path, layers: int) -> int:
     return int(2 * width * (rows * layers + config["vocab_size"]))
 
 
-def _bytes_per_second() -> float:
+def bytes_per_second() -> float:
     ends = [DeviceArray.empty((1 << 29,), "uint8") for _ in range(2)]
     times = spreads({"copy": lambda on: device.copy(ends[0].pointer, ends[1].pointer, 1 << 29, on)})
     return 2e6 * (1 << 29) / times["copy"]["median"]
@@ -82,7 +82,7 @@ def _eager_prefill_microseconds(
 
 
 def _measure(decodings: dict[str, Decoding], batch: int, with_prefill: bool) -> Row:
-    prompts = np.random.default_rng(0).integers(0, 9999, (batch, PROMPT_TOKENS)).tolist()
+    prompts = random_prompts(batch, PROMPT_TOKENS)
     logits = []
     for each in decodings.values():
         each.prefill(prompts)
@@ -130,12 +130,12 @@ def run(settings: Settings) -> Report:
         key: Decoding(b, facts) for key, b in bundles.items() if (facts := b.manifest.decoder)
     }
     settings.wait_for_quiet()
-    bandwidth, rows = _bytes_per_second(), []
+    bandwidth, rows = bytes_per_second(), []
     summary: Row = {}
     for model, batch in cases:
         sides = {side: loaded[model, batch, side] for side in SIDES}
         row = _measure(sides, batch, batch == 1)
-        floor = batch * bandwidth / _weight_bytes(*cut[model])
+        floor = batch * bandwidth / weight_bytes(*cut[model])
         rows.append({"model": model, "layers": cut[model][1], "batch": batch, "floor": floor} | row)
         summary |= {
             f"{model}, batch {batch}, {n}": v

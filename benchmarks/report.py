@@ -24,6 +24,7 @@ class Settings:
     models: list[str]
     batches: list[str]
     encoder_batches: list[str]
+    large_models: list[str]
 
     def wait_for_quiet(self) -> None:
         """Says that the part has prepared, and returns when it has the machine to itself."""

@@ -24,6 +24,7 @@ from trtmc._cuda import device
 
 WITH_TENSORRT = (
     "models",
+    "large_models",
     "onnx_models",
     "encoders",
     "accuracy",
@@ -60,6 +61,7 @@ flags.DEFINE_bool("reuse", False, "Builds no bundle that --folder has already.")
 flags.DEFINE_list("models", ["gpt2", "smollm2"], "Those to build.")
 flags.DEFINE_list("batches", ["1", "8"], "Those at which the models are timed.")
 flags.DEFINE_list("encoder_batches", ["1", "8", "32"], "The same for the encoders.")
+flags.DEFINE_list("large_models", ["Llama-3.2-1B", "Llama-3.1-8B"], "The shapes of that part.")
 FLAGS = flags.FLAGS
 
 
