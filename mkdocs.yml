@@ -53,6 +53,7 @@ nav:
       - pytorch.md
       - tuning.md
       - models.md
+      - large-models.md
       - kernels.md
       - families.md
       - stock-tools.md
