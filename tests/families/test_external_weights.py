@@ -104,16 +104,17 @@ def test_a_long_prompt_in_chunks_on_the_kernel_for_large_caches(tmp_path, rng):
     assert np.abs(found - expected).max() < 3e-2 * expected.std()
 
 
-def test_a_large_model_has_them_unless_a_transform_could_read_its_weights(tmp_path, monkeypatch):
+def test_a_large_model_has_them_with_optimize_and_no_transform(tmp_path, monkeypatch):
     need_builder()
     write_checkpoint("llama", tmp_path)
 
-    def has_them(**options):
-        return bool(builder.read_model(trtmc.BuildRequest(tmp_path, "b", **options)).weights)
+    def has_them(optimize=True, **options):
+        request = trtmc.BuildRequest(tmp_path, "b", optimize=optimize, **options)
+        return bool(builder.read_model(request).weights)
 
     assert not has_them()
     monkeypatch.setattr(builder, "_MAX_WEIGHTS_IN_ENGINES", 1000)
-    assert has_them()
+    assert has_them() and not has_them(optimize=False)
     assert not has_them(external_weights=False) and not has_them(graph_transform=print)
 
 

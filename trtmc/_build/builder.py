@@ -100,7 +100,8 @@ def _has_external_weights(request: BuildRequest, checkpoint: Checkpoint) -> bool
     if request.external_weights is not None:
         return request.external_weights
     # A transform may want to read the weights, as constants.
-    return request.graph_transform is None and checkpoint.count_values() > _MAX_WEIGHTS_IN_ENGINES
+    is_free = request.optimize and request.graph_transform is None
+    return is_free and checkpoint.count_values() > _MAX_WEIGHTS_IN_ENGINES
 
 
 def _capacity(request: BuildRequest, checkpoint: Checkpoint, shape: DecoderShape) -> int:

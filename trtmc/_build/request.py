@@ -104,7 +104,8 @@ class BuildRequest:
         scalars_as_vectors: Whether to give an ONNX model's inputs and outputs of rank 0 the shape
             `[1]`, as Triton Inference Server needs.
         external_weights: Whether to store a checkpoint's weights once, beside the engines, which
-            take them as inputs. By default, above 500 million of them, with no `graph_transform`.
+            take them as inputs. By default, above 500 million of them, with `optimize` and no
+            `graph_transform`.
         max_prefill_length: For a checkpoint, the most tokens of a prompt that are read at once. By
             default all, and with external weights 2,048.
 

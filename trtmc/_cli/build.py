@@ -75,7 +75,7 @@ def declare(parser: argparse.ArgumentParser) -> None:
     add(
         "--external-weights",
         action=argparse.BooleanOptionalAction,
-        help="store the weights once, outside the engines; by default, for a large model",
+        help="store the weights outside the engines; by default, to --optimize a large model",
     )
 
     add = parser.add_argument_group(
