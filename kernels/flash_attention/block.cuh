@@ -5,6 +5,7 @@
 #include "kernels/flash_attention/gemms.cuh"
 #include "kernels/flash_attention/softmax.cuh"
 #include "kernels/parts/overlap.cuh"
+#include "kernels/parts/packs.cuh"
 #include "kernels/parts/ring.cuh"
 
 namespace flash_attention {
@@ -16,6 +17,7 @@ class Block {
   static constexpr int kRows = kTile.rows(), kKeys = kTile.keys(), kStages = kTile.stages();
   static constexpr int kQueryBytes = 2 * kRows * kWidth, kKeyBytes = 2 * kKeys * kWidth;
   static constexpr int kPanels = kWidth / kPanel, kQueryStages = kTile.query_stages();
+  static constexpr bool kHasRoomForMask = !kCached && kGroups < 3 && kWidth < 256;  // in registers
 
   // One head's queries from `row` on, and the keys that any of them sees.
   struct Work {
@@ -132,10 +134,32 @@ class Block {
     return work.row + threadIdx.x / 32 * 16 + threadIdx.x % 32 / 4;
   }
 
+  __device__ const T* mask_of(Work work, int key) const {
+    return static_cast<const T*>(p_.mask) + work.sequence * p_.mask_batch +
+           work.head * p_.mask_head + key;
+  }
+
+  // A padding mask's pairs for the first keys. A short sequence has no other work to hide their
+  // loads, so they are asked for before the scores.
+  __device__ void load_first_mask(Work work, Pack<T, 2> (&rMask)[kKeys / 8]) const {
+    const int key = work.first_key + threadIdx.x % 4 * 2;
+#pragma unroll
+    for (int i = 0; i < kKeys / 8; ++i)
+      reinterpret_cast<uint32_t&>(rMask[i]) =
+          key + 8 * i < p_.keys
+              ? __ldg(reinterpret_cast<const uint32_t*>(mask_of(work, key)) + 4 * i)
+              : 0;
+  }
+
+  __device__ void add_first_mask(const Pack<T, 2> (&rMask)[kKeys / 8],
+                                 float (&rS)[kKeys / 2]) const {
+#pragma unroll
+    for (int i = 0; i < kKeys / 2; ++i) rS[i] = rS[i] * p_.scale + kLog2E * rMask[i / 4][i % 2];
+  }
+
   __device__ void add_mask(Work work, int first_key, float (&rS)[kKeys / 2]) const {
     const int key = first_key + threadIdx.x % 4 * 2, left = p_.mask ? p_.keys - key : 0;
-    const T* gMask = static_cast<const T*>(p_.mask) + work.sequence * p_.mask_batch +
-                     work.head * p_.mask_head + key;
+    const T* gMask = mask_of(work, key);
     const auto add_to_rows = [&](const T* gRow, int first, int count) {
 #pragma unroll
       for (int i = 0; i < kKeys / 4; ++i) {
@@ -180,9 +204,10 @@ class Block {
   }
 
   // With no mask, a positive scale rides on the exponent's own multiplication.
-  __device__ void weigh(Work work, int key, float (&rS)[kKeys / 2], Softmax& softmax) const {
+  __device__ void weigh(Work work, int key, float (&rS)[kKeys / 2], Softmax& softmax,
+                        bool has_mask_added = false) const {
     const bool is_scaled = p_.mask || !(p_.scale > 0);
-    if (is_scaled) add_mask(work, key, rS);
+    if (is_scaled && !has_mask_added) add_mask(work, key, rS);
     hide_unseen(work, key, rS);
     softmax.add(rS, is_scaled ? 1 : p_.scale);
   }
@@ -195,12 +220,16 @@ class Block {
       for (int i = 0; i < kKeys / 4; ++i) rP[i] = packed<T>(rS[2 * i], rS[2 * i + 1]);
     };
     Softmax softmax;
+    Pack<T, 2> rMask[kKeys / 8];
+    const bool has_pairs = kHasRoomForMask && p_.is_mask_in_pairs;
+    if (has_pairs) load_first_mask(work, rMask);
     const char* sQ = q_.acquire() + group_ * kGroupRows * kRowBytes;
     start_scores<T, kWidth, kRows, kKeys>(sQ, k_.acquire(), rS);
     cute::warpgroup_wait<0>();
     hold(rS);
     k_.release();
-    weigh(work, work.first_key, rS, softmax);
+    if (has_pairs) add_first_mask(rMask, rS);
+    weigh(work, work.first_key, rS, softmax, has_pairs);
     narrow();
 #pragma unroll 1
     for (int key = work.first_key + kKeys; key < work.end_key; key += kKeys) {

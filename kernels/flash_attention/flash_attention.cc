@@ -69,6 +69,8 @@ void set_mask(Problem& p, TensorView mask, DLDataType type) {
   p.mask_batch = batch == 1 ? 0 : heads * queries * p.keys;
   p.mask_head = heads == 1 ? 0 : queries * p.keys;
   p.mask_query = queries == 1 ? 0 : p.keys;
+  p.is_mask_in_pairs =
+      queries == 1 && p.keys % 2 == 0 && reinterpret_cast<uintptr_t>(p.mask) % 4 == 0;
 }
 
 Tile checked_tile(int size, int64_t warpgroups) {

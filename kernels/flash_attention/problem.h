@@ -29,7 +29,8 @@ struct Problem {
   void* y;
   const void* mask;                           // which may be null
   int64_t mask_batch, mask_head, mask_query;  // its strides
-  const int* positions;                       // with a KV cache: the last key that each query sees
+  bool is_mask_in_pairs;  // whether all queries share a row, which can be read in aligned pairs
+  const int* positions;   // with a KV cache: the last key that each query sees
   int batch, queries, keys, heads, group, size;
   int row_tiles;
   int section;        // how many heads have keys and values that fit L2 together

@@ -43,12 +43,15 @@ void run(TensorView x, TensorView weight, TensorView bias, TensorView y, double 
     aligned &= reinterpret_cast<uintptr_t>(data[count++]) % 16 == 0;
   }
 
-  layer_norm::Problem p{data[0], data[1], data[2], data[3], width, float(eps), aligned};
+  layer_norm::Problem p{data[0], data[1],     data[2],    data[3], rows,
+                        width,   1.f / width, float(eps), aligned};
   constexpr int64_t kWarpBytes = 32 * 16 * layer_norm::kHeldPacks;
   const int64_t threads =
       std::min<int64_t>(32 * ((row_bytes - 1) / kWarpBytes + 1), layer_norm::kMaxThreads);
-  kernels::launch_dependent(kernel_for(x.dtype()), x.device().device_id, tvm::ffi::dim3(rows),
-                            threads, &p);
+  const int64_t block_rows = threads == 32 ? layer_norm::kShortRows : 1;
+  kernels::launch_dependent(kernel_for(x.dtype()), x.device().device_id,
+                            tvm::ffi::dim3((rows - 1) / block_rows + 1),
+                            kernels::Threads(threads, block_rows), &p);
 }
 
 }  // namespace

@@ -1,5 +1,5 @@
-// LayerNorm over the last axis, a block for each row. A thread keeps its first packs in registers,
-// and reads any others again from the cache.
+// LayerNorm over the last axis, a block for each row, or a warp for a short one. A thread keeps its
+// first packs in registers, and reads any others again from the cache.
 #include "kernels/layer_norm/problem.h"
 #include "kernels/parts/overlap.cuh"
 #include "kernels/parts/packs.cuh"
@@ -21,8 +21,10 @@ __device__ float block_sum(float value) {
 template <class T, int kCount>
 __device__ void normalize(const Problem& p) {
   using P = Pack<T, kCount>;
-  const T* gX = static_cast<const T*>(p.x) + blockIdx.x * p.width;
-  T* gY = static_cast<T*>(p.y) + blockIdx.x * p.width;
+  const int64_t row = int64_t{blockIdx.x} * blockDim.y + threadIdx.y;
+  if (row >= p.rows) return;
+  const T* gX = static_cast<const T*>(p.x) + row * p.width;
+  T* gY = static_cast<T*>(p.y) + row * p.width;
   const T *gWeight = static_cast<const T*>(p.weight), *gBias = static_cast<const T*>(p.bias);
   const int first = threadIdx.x * kCount, step = blockDim.x * kCount;
 
@@ -45,11 +47,11 @@ __device__ void normalize(const Problem& p) {
     };
     each_held([&](int i, int) { add(rX[i]); });
     each_other([&](int64_t at) { add(load<kCount>(gX + at)); });
-    return block_sum(sum) / p.width;
+    return block_sum(sum) * p.share;
   };
 
   let_next_start();
-  each_held([&](int, int at) { prefetch(gWeight + at), prefetch(gBias + at); });
+  if (row == 0) each_held([&](int, int at) { prefetch(gWeight + at), prefetch(gBias + at); });
   wait_for_earlier();
   each_held([&](int i, int at) {
     rX[i] = load<kCount>(gX + at);
@@ -71,11 +73,11 @@ __device__ void normalize(const Problem& p) {
 
 }  // namespace layer_norm
 
-#define LAYER_NORM(name, T)                                                   \
-  extern "C" __global__ __launch_bounds__(layer_norm::kMaxThreads) void name( \
-      const __grid_constant__ layer_norm::Problem p) {                        \
-    if (p.is_aligned) return layer_norm::normalize<T, 16 / sizeof(T)>(p);     \
-    layer_norm::normalize<T, 1>(p);                                           \
+#define LAYER_NORM(name, T)                                                                  \
+  extern "C" __global__ __launch_bounds__(                                                   \
+      layer_norm::kMaxThreads, 2) void name(const __grid_constant__ layer_norm::Problem p) { \
+    if (p.is_aligned) return layer_norm::normalize<T, 16 / sizeof(T)>(p);                    \
+    layer_norm::normalize<T, 1>(p);                                                          \
   }
 
 LAYER_NORM(layer_norm_fp32, float)

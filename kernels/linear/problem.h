@@ -3,6 +3,8 @@
 
 namespace linear {
 
+constexpr int kPanelDepth = 64;  // the values of K that fill a row of 128 bytes, for TMA
+
 enum class Activation : int { kNone, kRelu, kSilu, kGelu, kGeluTanh };
 
 struct Gemm {

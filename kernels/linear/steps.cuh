@@ -73,4 +73,17 @@ __device__ inline float activate(Activation activation, float x) {
   return activation == Activation::kRelu && x < 0 ? 0 : x;
 }
 
+// One branch for all, so that their chains of instructions overlap.
+template <int kCount>
+__device__ void activate_all(Activation activation, float (&rValues)[kCount]) {
+  const auto apply_if = [&](Activation own) {
+    if (activation != own) return;
+#pragma unroll
+    for (int i = 0; i < kCount; ++i) rValues[i] = activate(own, rValues[i]);
+  };
+  if (activation == Activation::kNone) return;
+  apply_if(Activation::kRelu), apply_if(Activation::kSilu);
+  apply_if(Activation::kGelu), apply_if(Activation::kGeluTanh);
+}
+
 }  // namespace linear

@@ -11,26 +11,31 @@ constexpr int kThreads = 256, kNormThreads = 128;
 // The smallest GPUs have 99 KiB, and two blocks fit Hopper's.
 constexpr int kSharedBytes = 96 << 10;
 
-// On Hopper, tiles of this many rows or more are hopper.cuh's.
-constexpr int kHopperRows = 64;
-constexpr int kHopperThreads = kThreads + 32, kHopperDepth = 64;
-
-// persistent.cuh's tiles. A warp stores 16 rows of kStoreColumns at a time.
-constexpr int kPersistentRows = 128, kPersistentThreads = kThreads + 128;
+// On Hopper, a warp stores 16 rows of kStoreColumns at a time.
 constexpr int kStoreColumns = 32, kStoreBytes = 16 * kStoreColumns * 2;
+constexpr int kMaxStages = 16;
 
-struct PersistentTile {
-  static constexpr int kWarps = kThreads / 32;
-  int columns;
+// With `in_turns`, each warpgroup has a whole tile, and its epilogue runs under the other's GEMM.
+// Otherwise they have 64 rows each, which leaves registers for a wider tile.
+struct HopperTile {
+  int rows, columns;
+  bool in_turns;
 
-  constexpr int stage_bytes() const { return (kPersistentRows + columns) * kHopperDepth * 2; }
-  constexpr int stages() const { return (200 << 10) / stage_bytes(); }
-  constexpr int store_buffers() const {
-    return ((226 << 10) - stages() * stage_bytes()) / (kWarps * kStoreBytes);
+  constexpr int groups() const { return in_turns ? 2 : rows / 64; }
+  constexpr int warps() const { return 4 * groups(); }
+  constexpr int slabs() const { return in_turns ? rows / 64 : 1; }  // of 64 rows, for a warpgroup
+  // Whether the loader has a whole warpgroup, which gives its registers to the others.
+  constexpr bool moves_registers() const { return rows == 128 && slabs() * columns >= 96; }
+  constexpr int threads() const { return 32 * warps() + (moves_registers() ? 128 : 32); }
+  // For each thread, at the launch. With 128, the blocks of a norm fit beside this one.
+  constexpr int registers() const {
+    return rows == 64 ? 200 : in_turns || columns == 128 || columns == 256 ? 168 : 128;
   }
-  constexpr int shared_bytes() const {
-    return stages() * stage_bytes() + store_buffers() * kWarps * kStoreBytes;
+  // A stage of a small tile has several panels of K, since each stage costs a wait and a release.
+  constexpr int panels() const {
+    return rows * columns <= 64 * 32 ? 4 : rows * columns <= 64 * 96 ? 2 : 1;
   }
+  constexpr int store_buffers() const { return columns > 64 ? 3 : 2; }  // for each warp
 };
 
 using linear::Problem;
@@ -40,13 +45,24 @@ struct NormProblem {
   void* normed;
 };
 
-// The maps are set only on Hopper. With a gate, the second of `weights` is up_weight's.
+// What follows the bias. All but the last are common, and have code of their own.
+enum class Ending : int { kPlain, kFp32, kGelu, kGeluTanh, kRelu, kSwiglu, kAny };
+
+// On Hopper. With a gate, the second of `weights` is up_weight's.
 struct MappedProblem {
   Problem p;
-  int x_rows;          // of a box. TMA takes longer to fill rows with zeros than to load them.
-  int prefetch_depth;  // how much of K a block fetches into L2 while earlier kernels run
-  // For persistent blocks. A step is a cluster's rows, and a band has that many steps.
-  unsigned row_steps, column_tiles, band;
+  Ending ending;
+  // A cluster has slices of K, or rows of tiles that share their loads of the weights, or columns
+  // that share those of x.
+  int slices, slice_depth, cluster_rows, cluster_columns;
+  // A step is a cluster's tiles, and a band has that many steps of rows.
+  unsigned row_steps, column_steps, band;
+  int x_rows, x_box_rows;  // TMA takes longer to fill rows with zeros than to load them
+  int x_panel_bytes;       // wgmma reads 64 rows even so, for sums that nothing stores
+  int stages, stage_bytes;
+  int lead;                 // the steps by which the first warpgroup ends before the second
+  bool copies_stages;       // whether the maps of x and the weights are of panels
+  bool reads_weights_once;  // or by all their tiles at the same time
   alignas(128) CUtensorMap x, weights[3], y[3];  // CUDA 12's headers ask for 64, and 13's for 128
 };
 

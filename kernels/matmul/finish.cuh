@@ -8,44 +8,28 @@ namespace matmul {
 
 using namespace linear;
 
-// Each value is the sum of kParts parts from each of several sources.
+// Each value is the sum of kParts parts.
 template <int kN, int kParts>
 struct SharedSums {
   static constexpr int kPitch = kN + 8;  // the padding spreads the banks
   float* first;
-  int sources, source_rows, part_rows;  // the last two are strides
+  int part_rows;
 
-  __device__ float* row(int source, int part, int index) const {
-    return first + (source * source_rows + part * part_rows + index) * kPitch;
+  __device__ float* row(int part, int index) const {
+    return first + (part * part_rows + index) * kPitch;
   }
 
   template <int kCount>
   __device__ void add_to(float (&rTotals)[4 * kCount], const int (&rows)[kCount],
                          int column) const {
-#pragma unroll 1
-    for (int source = 0; source < sources; ++source) {
 #pragma unroll
-      for (int i = 0; i < kParts * kCount; ++i) {
-        const Pack<float, 4> part = load<4>(row(source, i / kCount, rows[i % kCount]) + column);
+    for (int i = 0; i < kParts * kCount; ++i) {
+      const Pack<float, 4> part = load<4>(row(i / kCount, rows[i % kCount]) + column);
 #pragma unroll
-        for (int j = 0; j < 4; ++j) rTotals[i % kCount * 4 + j] += part[j];
-      }
+      for (int j = 0; j < 4; ++j) rTotals[i % kCount * 4 + j] += part[j];
     }
   }
 };
-
-// One branch for all, so that their chains of instructions overlap.
-template <int kCount>
-__device__ void activate_all(Activation activation, float (&rValues)[kCount]) {
-  const auto apply_if = [&](Activation own) {
-    if (activation != own) return;
-#pragma unroll
-    for (int i = 0; i < kCount; ++i) rValues[i] = activate(own, rValues[i]);
-  };
-  if (activation == Activation::kNone) return;
-  apply_if(Activation::kRelu), apply_if(Activation::kSilu);
-  apply_if(Activation::kGelu), apply_if(Activation::kGeluTanh);
-}
 
 // The part of y that a block makes.
 struct Window {

@@ -3,16 +3,6 @@
 #include "kernels/matmul/norm.cuh"
 #include "kernels/matmul/tiled.cuh"
 
-#ifdef __CUDA_ARCH_FEAT_SM90_ALL
-#include "kernels/matmul/hopper.cuh"
-#include "kernels/matmul/persistent.cuh"
-#define LARGE_THREADS matmul::kHopperThreads
-#define LARGE_TILE(T, m, n) matmul::HopperTile<T, m, n>(given, sStages)
-#else
-#define LARGE_THREADS matmul::kThreads
-#define LARGE_TILE(T, m, n) matmul::Tile<T, m, n>(given.p, sStages)
-#endif
-
 extern __shared__ __align__(1024) uint4 sStages[];
 
 #define NORM(name, T, X)                                                   \
@@ -21,47 +11,48 @@ extern __shared__ __align__(1024) uint4 sStages[];
     matmul::normalize<T, X>(own.p, static_cast<T*>(own.normed));           \
   }
 
-#define SMALL(type, T, m, n)                                                                   \
+#define TILED(type, T, m, n)                                                                   \
   extern "C" __global__ __launch_bounds__(matmul::kThreads, 2) void matmul_##m##x##n##_##type( \
       const __grid_constant__ matmul::Problem p) {                                             \
     matmul::Tile<T, m, n>(p, sStages).run();                                                   \
   }
 
-#define LARGE(type, T, m, n)                                                                \
-  extern "C" __global__ __launch_bounds__(LARGE_THREADS, 2) void matmul_##m##x##n##_##type( \
-      const __grid_constant__ matmul::MappedProblem given) {                                \
-    LARGE_TILE(T, m, n).run();                                                              \
+#define PERSISTENT(kind, type, T, m, n, in_turns)                                          \
+  extern "C" __global__ __maxnreg__((matmul::HopperTile{m, n, in_turns}.registers())) void \
+      kind##_##m##x##n##_##type(const __grid_constant__ matmul::MappedProblem given) {     \
+    __shared__ matmul::Barriers sBarriers;                                                 \
+    matmul::PersistentBlock<T, m, n, in_turns>(given, sStages, sBarriers).run();           \
   }
+
+#ifdef __CUDA_ARCH_FEAT_SM90_ALL
+#include "kernels/matmul/persistent.cuh"
+#define LARGE_TILES(type, T)                       \
+  PERSISTENT(persistent, type, T, 64, 16, false)   \
+  PERSISTENT(persistent, type, T, 64, 32, false)   \
+  PERSISTENT(persistent, type, T, 64, 48, false)   \
+  PERSISTENT(persistent, type, T, 64, 64, false)   \
+  PERSISTENT(persistent, type, T, 64, 96, false)   \
+  PERSISTENT(persistent, type, T, 64, 128, false)  \
+  PERSISTENT(persistent, type, T, 128, 48, false)  \
+  PERSISTENT(persistent, type, T, 128, 64, false)  \
+  PERSISTENT(persistent, type, T, 128, 96, false)  \
+  PERSISTENT(persistent, type, T, 128, 128, false) \
+  PERSISTENT(persistent, type, T, 128, 160, false) \
+  PERSISTENT(persistent, type, T, 128, 192, false) \
+  PERSISTENT(persistent, type, T, 128, 256, false) \
+  PERSISTENT(in_turns, type, T, 128, 96, true)     \
+  PERSISTENT(in_turns, type, T, 128, 128, true)    \
+  PERSISTENT(in_turns, type, T, 128, 160, true)
+#else
+#define LARGE_TILES(type, T) TILED(type, T, 64, 64) TILED(type, T, 64, 128) TILED(type, T, 128, 128)
+#endif
 
 #define KERNELS(type, T)           \
   NORM(norm_##type, T, T)          \
   NORM(wide_norm_##type, T, float) \
-  SMALL(type, T, 32, 32)           \
-  SMALL(type, T, 32, 64)           \
-  LARGE(type, T, 64, 64)           \
-  LARGE(type, T, 64, 128)          \
-  LARGE(type, T, 128, 128)
+  TILED(type, T, 32, 32)           \
+  TILED(type, T, 32, 64)           \
+  LARGE_TILES(type, T)
 
 KERNELS(fp16, __half)
 KERNELS(bf16, __nv_bfloat16)
-
-#ifdef __CUDA_ARCH_FEAT_SM90_ALL
-#define PERSISTENT(name, T, n, in_turns)                                            \
-  extern "C" __global__ __launch_bounds__(matmul::kPersistentThreads, 1) void name( \
-      const __grid_constant__ matmul::MappedProblem given) {                        \
-    matmul::PersistentBlock<T, n, in_turns>(given, sStages).run();                  \
-  }
-
-#define PERSISTENT_KERNELS(type, T)                \
-  PERSISTENT(persistent_64_##type, T, 64, false)   \
-  PERSISTENT(persistent_96_##type, T, 96, false)   \
-  PERSISTENT(persistent_128_##type, T, 128, false) \
-  PERSISTENT(persistent_160_##type, T, 160, false) \
-  PERSISTENT(persistent_192_##type, T, 192, false) \
-  PERSISTENT(persistent_256_##type, T, 256, false) \
-  PERSISTENT(in_turns_128_##type, T, 128, true)    \
-  PERSISTENT(in_turns_160_##type, T, 160, true)
-
-PERSISTENT_KERNELS(fp16, __half)
-PERSISTENT_KERNELS(bf16, __nv_bfloat16)
-#endif

@@ -18,8 +18,10 @@ __device__ void normalize(const Problem& p, T* gNormed) {
   const T *gScale = static_cast<const T*>(p.norm_weight),
           *gShift = static_cast<const T*>(p.norm_bias);
   const int first = 8 * threadIdx.x;
-  if (first < p.k) prefetch(gScale + first);
-  if (first < p.k && gShift) prefetch(gShift + first);
+  if (blockIdx.x == 0 && threadIdx.x == 0) {
+    prefetch_bytes(gScale, p.k * sizeof(T));
+    if (gShift) prefetch_bytes(gShift, p.k * sizeof(T));
+  }
   wait_for_earlier();
 
   Eight<X> rX;

@@ -59,8 +59,8 @@ class Tile {
       spare = slot, slot = slot + 1 < kStages ? slot + 1 : 0;
     }
     wait_for_fills<0>();
-    const SharedSums<kN, kAlongK> sSums{reinterpret_cast<float*>(sStages_), 1, 0, kM};
-    share_sums(sSums.row(0, warp_k_, warp_m_) + warp_n_);
+    const SharedSums<kN, kAlongK> sSums{reinterpret_cast<float*>(sStages_), kM};
+    share_sums(sSums.row(warp_k_, warp_m_) + warp_n_);
     const Window window{first_row_, min(kM, p_.rows - first_row_), first_column_};
     finish<T, kM == 32 ? kN / 32 : 4>(p_, own_, window, sSums);
   }

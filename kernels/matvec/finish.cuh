@@ -41,12 +41,12 @@ class Output {
   }
 
   template <int kWarps>
-  __device__ void finish(const WarpSums (&sSums)[kWarps], bool has_gate) const {
+  __device__ void finish(const WarpSums (&sSums)[kWarps], int warps, bool has_gate) const {
     if (!exists_) return;
     const auto total = [&](int index) {
       float sum = 0;
 #pragma unroll
-      for (int i = 0; i < kWarps; ++i) sum += i < blockDim.x / 32 ? (&sSums[i][0][0][0])[index] : 0;
+      for (int i = 0; i < kWarps; ++i) sum += i < warps ? (&sSums[i][0][0][0])[index] : 0;
       return sum;
     };
     float y = activate(p_.activation, total(threadIdx.x) + float(bias_));

@@ -17,7 +17,10 @@ namespace {
 using namespace linear;
 
 constexpr int64_t kMinStreamedBytes = 6 << 20;
-constexpr int kChunksAhead = 2, kChunksAtHandover = 0;
+// Over half a multiprocessor's. Where two blocks could share one, some do, and all wait for those.
+constexpr int kMinSharedBytes = 116 << 10;
+constexpr int kMaxSharedBytes = kStages * stage_bytes(0) + kMaxNormedBytes;
+static_assert(kStages * stage_bytes(kRows) <= kMaxSharedBytes);
 
 tvm::ffi::CubinKernel named(const char* name) {
   return TVM_FFI_EMBED_CUBIN_GET_KERNEL(matvec, name);
@@ -42,7 +45,8 @@ int64_t normed_bytes(const Problem& p) {
 bool suits_streaming(const Call& call) {
   const Problem& p = call.p;
   const int64_t weight_rows = int64_t{call.blocks} * (p.up_weight ? 16 : p.columns);
-  if (2 * weight_rows * p.k < kMinStreamedBytes || p.k < kChunkDepth) return false;
+  if (2 * weight_rows * p.k < kMinStreamedBytes || p.k < kChunkDepth || p.k % kPanelDepth)
+    return false;
   int capability;
   TVM_FFI_CHECK_CUBIN_LAUNCHER_CUDA_ERROR(trtmc::known_capability(call.device, &capability));
   return capability == 90 && p.rows <= kRows && normed_bytes(p) <= kMaxNormedBytes &&
@@ -53,10 +57,18 @@ void start_streaming(const Call& call) {
   static KernelCache cache(named);
   const std::string kind = call.p.x_is_fp32 ? "wide_" : call.p.norm_weight ? "norm_" : "";
   const std::string name = kind + (call.is_fp16 ? "stream_fp16" : "stream_bf16");
-  StreamProblem given{call.p, call.blocks, kChunksAhead, kChunksAtHandover};
+  const Problem& p = call.p;
+  StreamProblem given{p, call.blocks};
+  const auto map_of = [&](const void* matrix, int rows, int box_rows) {
+    return panel_map(matrix, rows, p.k, box_rows, kChunkPanels);
+  };
+  if (!p.norm_weight) given.x = map_of(p.x, p.rows, p.rows);
+  for (int i = 0; i < 3; ++i) given.weights[i] = map_of(p.gemms[i].weight, p.gemms[i].n, 8);
+  if (p.up_weight) given.weights[1] = map_of(p.up_weight, p.gemms[0].n, 8);
   const tvm::ffi::dim3 grid(std::min(call.blocks, multiprocessors_of(call.device)));
-  launch_dependent(cache.get(name, kMaxNormedBytes, call.device), call.device, grid, kStreamThreads,
-                   &given, normed_bytes(call.p));
+  const int needed = kStages * stage_bytes(p.norm_weight ? 0 : p.rows) + normed_bytes(p);
+  launch_dependent(cache.get(name, kMaxSharedBytes, call.device), call.device, grid,
+                   kStreamThreads + 32, &given, std::max(needed, kMinSharedBytes));
 }
 
 // `gather(columns)` makes the call, for tiles of that many rows of the weights.

@@ -1,6 +1,5 @@
 // A few rows times a matrix, with the norm before it and the bias, activation and residual after.
 // The weights are the tensor cores' A, so up to 8 rows cost what one does.
-#include "kernels/matvec/streaming.cuh"
 #include "kernels/matvec/tile.cuh"
 
 #define MATVEC(name, T, X, norm, lower)                                                 \
@@ -20,14 +19,16 @@
 MATVECS(fp16, __half)
 MATVECS(bf16, __nv_bfloat16)
 
-#if __CUDA_ARCH__ >= 900
-extern __shared__ uint4 sNormed[];
+#if __CUDA_ARCH__ == 900
+#include "kernels/matvec/streaming.cuh"
 
-// Three blocks fit a multiprocessor, so that those of the next kernels can wait there.
-#define STREAM(name, T, X, norm)                                                                  \
-  extern "C" __global__ __launch_bounds__(                                                        \
-      matvec::kStreamThreads, 3) void name(const __grid_constant__ matvec::StreamProblem given) { \
-    matvec::Stream<T, X, norm>(given, reinterpret_cast<T*>(sNormed)).run();                       \
+extern __shared__ __align__(1024) uint4 sRoom[];
+
+#define STREAM(name, T, X, norm)                                                     \
+  extern "C" __global__ __launch_bounds__(matvec::kStreamThreads + 32, 2) void name( \
+      const __grid_constant__ matvec::StreamProblem given) {                         \
+    __shared__ StageBarriers<matvec::kStages> sBarriers;                             \
+    matvec::Stream<T, X, norm>(given, sRoom, sBarriers).run();                       \
   }
 
 #define STREAMS(type, T)                 \

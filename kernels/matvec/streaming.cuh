@@ -1,147 +1,145 @@
-// For large weights: a block for each multiprocessor, which goes from tile to tile. It keeps a few
-// chunks on their way to L2, and lets the next kernel start as it asks for its last ones. So the
-// memory stays busy from one kernel into the next.
+// For large weights: a block for each multiprocessor, which goes from tile to tile. One thread
+// keeps a ring of chunks on their way with TMA, and the other warps split each chunk's K.
 #pragma once
 
 #include "kernels/matvec/finish.cuh"
+#include "kernels/matvec/normed.cuh"
+#include "kernels/parts/ring.cuh"
 
 namespace matvec {
 
 // X: the type of x. kNorm: whether x is normalized, which is done once, into shared memory.
+// Otherwise it follows the weights in each stage, as a plain load would queue behind them all.
 template <class T, class X, bool kNorm>
 class Stream {
-  static constexpr int kWarps = kStreamThreads / 32, kLoads = kChunkDepth / kStreamThreads;
+  static constexpr int kWarps = kStreamThreads / 32, kWarpPanels = kChunkPanels / kWarps;
 
-  // 16 rows of the weights, and kChunkDepth of K.
-  struct Chunk {
-    int tile, k;
+  // The upper or the lower 8 rows of a tile's weights.
+  struct Half {
+    const CUtensorMap* map;
+    int row;
   };
 
  public:
-  __device__ Stream(const StreamProblem& given, T* sNormed)
-      : given_(given), p_(given.p), sNormed_(sNormed) {}
+  // `sRoom` starts at a multiple of 1024 bytes. It holds the stages, and then the normalized rows.
+  __device__ Stream(const StreamProblem& given, void* sRoom, StageBarriers<kStages>& sBarriers)
+      : given_(given),
+        p_(given.p),
+        stage_bytes_(stage_bytes(kNorm ? 0 : p_.rows)),
+        sStages_(static_cast<char*>(sRoom)),
+        sNormed_(reinterpret_cast<T*>(sStages_ + kStages * stage_bytes_)),
+        sBarriers_(sBarriers) {}
 
   __device__ void run() {
-    const Chunk first{int(blockIdx.x), 0};
-    const int tiles = (given_.tiles - blockIdx.x + gridDim.x - 1) / gridDim.x;
-    int left = tiles * ((p_.k + kChunkDepth - 1) / kChunkDepth);
-    if (left <= given_.handover) let_next_start();
-    Chunk coming = first;
-#pragma unroll 1
-    for (int i = 0; i < given_.ahead; ++i) coming = prefetch_chunk(coming);
-    if (kNorm && blockIdx.x == 0) prefetch_norm();
-    wait_for_earlier();
-
-    load_weights(first);
-    if constexpr (kNorm) normalize();
-    load_x(first);
-    __shared__ WarpSums sSums[2][kWarps];
-    Chunk next = first;
-#pragma unroll 1
-    for (int turn = 0; next.tile < given_.tiles; turn ^= 1) {
-      const Gemm& own = gemm_of(p_, next.tile);
-      Output<T> output(p_, own, (next.tile - own.first_block) * p_.columns);
-      output.load_addends();
-      float2 upper{}, lower{};
-#pragma unroll 1
-      do {
-        coming = prefetch_chunk(coming);
-        if (--left == given_.handover) let_next_start();
-#pragma unroll
-        for (int j = 0; j < kLoads; ++j) mma_32<T>(upper, lower, rUpper_[j], rLower_[j], rX_[j]);
-        next = after(next);
-        if (next.tile < given_.tiles) load_weights(next), load_x(next);
-      } while (next.k > 0);
-      WarpSums& sOwn = sSums[turn][threadIdx.x / 32];
-      publish(sOwn[0], upper), publish(sOwn[1], lower);
-      __syncthreads();
-      output.finish(sSums[turn], p_.up_weight);
+    let_next_start();
+    const int warp = __shfl_sync(~0u, threadIdx.x / 32, 0);
+    if (warp < kStages && cute::elect_one_sync()) {
+      Barrier::init(&sBarriers_.full[warp], 1), Barrier::init(&sBarriers_.empty[warp], kWarps);
+      cutlass::arch::fence_barrier_init();
+    }
+    __syncthreads();
+    if (warp < kWarps) {
+      compute();
+    } else if (cute::elect_one_sync()) {
+      load();
     }
   }
 
  private:
-  __device__ Chunk after(Chunk chunk) const {
-    const int k = chunk.k + kChunkDepth;
-    return k < p_.k ? Chunk{chunk.tile, k} : Chunk{int(chunk.tile + gridDim.x), 0};
+  __device__ Half half_of(int tile, int half) const {
+    const int gemm = (tile >= p_.gemms[1].first_block) + (tile >= p_.gemms[2].first_block);
+    const int row = (tile - p_.gemms[gemm].first_block) * p_.columns;
+    return {&given_.weights[p_.up_weight ? half : gemm], p_.up_weight ? row : row + 8 * half};
   }
 
-  __device__ const T* row_of(Chunk chunk, int row) const {
-    const Gemm& own = gemm_of(p_, chunk.tile);
-    return weight_row<T>(p_, own, (chunk.tile - own.first_block) * p_.columns, row);
-  }
-
-  // Two lanes of each warp take a row each. Returns the next chunk.
-  __device__ Chunk prefetch_chunk(Chunk chunk) const {
-    if (chunk.tile >= given_.tiles) return chunk;
-    if (threadIdx.x % 16 == 0) {
-      const int values = min(kChunkDepth, p_.k - chunk.k);
-      prefetch_bytes(row_of(chunk, threadIdx.x / 16) + chunk.k, values * sizeof(T));
-    }
-    return after(chunk);
-  }
-
-  __device__ void prefetch_norm() const {
-    if (threadIdx.x == 0) prefetch_bytes(p_.norm_weight, p_.k * sizeof(T));
-    if (threadIdx.x == 0 && p_.norm_bias) prefetch_bytes(p_.norm_bias, p_.k * sizeof(T));
-  }
-
-  // A warp reads 256 bytes in a row from each row.
-  static __device__ int k_of(Chunk chunk, int load) {
-    return chunk.k + (threadIdx.x / 32 * kLoads + load) * 32 + threadIdx.x % 4 * 8;
-  }
-
-  // They are read once, so they are the first to leave the caches.
-  __device__ void load_weights(Chunk chunk) {
-    const int group = threadIdx.x % 32 / 4;
-    const T *gUpper = row_of(chunk, group), *gLower = row_of(chunk, 8 + group);
+  __device__ void load() {
+    if (!kNorm) cute::prefetch_tma_descriptor(&given_.x);
+    // More than the first chunk would only delay the kernel before.
 #pragma unroll
-    for (int j = 0; j < kLoads; ++j) {
-      const int k = k_of(chunk, j);
-      rUpper_[j] = k < p_.k ? __ldcs(reinterpret_cast<const uint4*>(gUpper + k)) : uint4{};
-      rLower_[j] = k < p_.k ? __ldcs(reinterpret_cast<const uint4*>(gLower + k)) : uint4{};
+    for (int half = 0; half < 2; ++half) {
+      const Half own = half_of(blockIdx.x, half);
+      cute::SM90_TMA_LOAD_3D::PREFETCH::copy(own.map, 0, own.row, 0);
+    }
+    wait_for_earlier();
+#pragma unroll 1
+    for (int tile = blockIdx.x; tile < given_.tiles; tile += gridDim.x) {
+      const Half upper = half_of(tile, 0), lower = half_of(tile, 1);
+#pragma unroll 1
+      for (int panel = 0; panel < p_.k / kPanelDepth; panel += kChunkPanels)
+        fill(upper, lower, panel);
     }
   }
 
-  __device__ void load_x(Chunk chunk) {
-    const int row = threadIdx.x % 32 / 4, end = row < p_.rows ? p_.k : 0;
-    const T* from = kNorm ? sNormed_ + row * normed_pitch(p_.k)
-                          : static_cast<const T*>(p_.x) + int64_t{row} * p_.k;
+  // The weights are read once, so they are the first to leave L2.
+  __device__ void fill(Half upper, Half lower, int panel) {
+    using Copy = cute::SM90_TMA_LOAD_3D;
+    uint64_t* sFull = &sBarriers_.full[stage_.index];
+    char* sStage = sStages_ + stage_.index * stage_bytes_;
+    Barrier::wait(&sBarriers_.empty[stage_.index], stage_.phase ^ 1);
+    Barrier::arrive_and_expect_tx(sFull, stage_bytes_);
+    Copy::copy(upper.map, sFull, kEarlyEviction, sStage, 0, upper.row, panel);
+    Copy::copy(lower.map, sFull, kEarlyEviction, sStage + kHalfBytes, 0, lower.row, panel);
+    if (!kNorm) Copy::copy(&given_.x, sFull, kNormalEviction, sStage + 2 * kHalfBytes, 0, 0, panel);
+    stage_.advance(kStages);
+  }
+
+  __device__ void compute() {
+    __shared__ WarpSums sSums[2][kWarps];
+    if (kNorm && blockIdx.x == 0 && threadIdx.x == 0) {
+      prefetch_bytes(p_.norm_weight, p_.k * sizeof(T));
+      if (p_.norm_bias) prefetch_bytes(p_.norm_bias, p_.k * sizeof(T));
+    }
+    wait_for_earlier();
+    if constexpr (kNorm) normalize<T, X>(p_, sNormed_);
+#pragma unroll 1
+    for (int tile = blockIdx.x, turn = 0; tile < given_.tiles; tile += gridDim.x, turn ^= 1) {
+      const Gemm& own = gemm_of(p_, tile);
+      Output<T> output(p_, own, (tile - own.first_block) * p_.columns);
+      output.load_addends();
+      float2 upper[2]{}, lower[2]{};  // two chains of MMAs, which overlap
+#pragma unroll 1
+      for (int k = 0; k < p_.k; k += kChunkDepth, stage_.advance(kStages))
+        multiply(k, upper, lower);
+      WarpSums& sOwn = sSums[turn][threadIdx.x / 32];
+      publish(sOwn[0], {upper[0].x + upper[1].x, upper[0].y + upper[1].y});
+      publish(sOwn[1], {lower[0].x + lower[1].x, lower[0].y + lower[1].y});
+      sync_multiplying_warps();
+      output.finish(sSums[turn], kWarps, p_.up_weight);
+    }
+  }
+
+  // A lane takes two neighbouring packs of a panel's row. Under TMA's swizzle, those of two rows
+  // then lie in different banks.
+  __device__ void multiply(int k, float2 (&upper)[2], float2 (&lower)[2]) const {
+    const int row = threadIdx.x % 32 / 4;
+    const char* sStage = sStages_ + stage_.index * stage_bytes_;
+    Barrier::wait(&sBarriers_.full[stage_.index], stage_.phase);
+    asm volatile("" ::: "memory");  // CUTLASS's wait does not keep the compiler from loading sooner
 #pragma unroll
-    for (int j = 0; j < kLoads; ++j) rX_[j] = words_if(k_of(chunk, j) < end, from + k_of(chunk, j));
-  }
-
-  // The warps are shared out among the rows.
-  __device__ void normalize() const {
-    const int warps = kWarps >> (32 - __clz(p_.rows - 1)), row = threadIdx.x / 32 / warps;
-    const int first = threadIdx.x % (32 * warps) * 8, end = row < p_.rows ? p_.k : 0;
-    const X* gX = static_cast<const X*>(p_.x) + int64_t{min(row, p_.rows - 1)} * p_.k;
-    const T *gScale = static_cast<const T*>(p_.norm_weight),
-            *gShift = static_cast<const T*>(p_.norm_bias);
-    uint4 rScale = words_if(first < end, gScale + first);
-    Moments moments(p_, gX);
-#pragma unroll 2
-    for (int k = first; k < end; k += 256 * warps) moments.add(Eight<X>::at(gX + k));
-    __shared__ float2 sMoments[kWarps];
-    moments.sum_over_lanes(32);
-    if (threadIdx.x % 32 == 0) sMoments[threadIdx.x / 32] = moments.sums;
-    __syncthreads();
-    moments.sums = sMoments[row * warps + threadIdx.x % warps];
-    moments.sum_over_lanes(warps);
-    const float2 norm = moments.norm(p_);
-    T* sRow = sNormed_ + row * normed_pitch(p_.k);
-#pragma unroll 2
-    for (int k = first; k < end; k += 256 * warps) {
-      if (k > first) rScale = words_if(true, gScale + k);
-      *reinterpret_cast<uint4*>(sRow + k) =
-          normalized<T>(Eight<X>::at(gX + k), norm, rScale, words_if(gShift, gShift + k));
+    for (int j = 0; j < 2 * kWarpPanels; ++j) {
+      const int panel = threadIdx.x / 32 * kWarpPanels + j / 2, pack = threadIdx.x % 4 * 2 + j % 2;
+      const auto swizzled = [&](int line) {
+        return sStage + 128 * line + 16 * (pack ^ (line & 7));
+      };
+      const char* sUpper = swizzled(8 * panel + row);
+      const int at = k + panel * kPanelDepth + 8 * pack;
+      const uint4 x =
+          kNorm ? words_if(row < p_.rows && at < p_.k, sNormed_ + row * normed_pitch(p_.k) + at)
+                : words_if(row < p_.rows, swizzled(p_.rows * panel + row) + 2 * kHalfBytes);
+      mma_32<T>(upper[j % 2], lower[j % 2], words_if(true, sUpper),
+                words_if(true, sUpper + kHalfBytes), x);
     }
-    __syncthreads();
+    __syncwarp();
+    if (threadIdx.x % 32 == 0) Barrier::arrive(&sBarriers_.empty[stage_.index]);
   }
 
   const StreamProblem& given_;
   const Problem& p_;
+  const int stage_bytes_;
+  char* const sStages_;
   T* const sNormed_;
-  uint4 rUpper_[kLoads], rLower_[kLoads], rX_[kLoads];
+  StageBarriers<kStages>& sBarriers_;
+  Stage stage_;
 };
 
 }  // namespace matvec

@@ -54,7 +54,7 @@ class Tile {
     publish(sSums[threadIdx.x / 32][0], upper);
     if (kLower) publish(sSums[threadIdx.x / 32][1], lower);
     __syncthreads();
-    output.finish(sSums, kLower && p_.up_weight);
+    output.finish(sSums, blockDim.x / 32, kLower && p_.up_weight);
   }
 
  private:

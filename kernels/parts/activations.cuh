@@ -26,12 +26,13 @@ __device__ inline float gelu_tanh(float x) {
   return times_sigmoid(x, x * (1.5957691216f + 0.0713548163f * x * x));
 }
 
-// With erfc from Abramowitz and Stegun, 7.1.26. erff would be slower than the memory.
+// The normal distribution's tail is 2 to a polynomial, fitted so that the result is within 2e-6.
+// erff takes several times as long, which a GEMM's epilogue cannot hide.
 __device__ inline float gelu_erf(float x) {
-  const float t = reciprocal(1 + 0.2316418883f * fabsf(x));
-  const float sum =
-      t * (0.127414796f +
-           t * (-0.142248368f + t * (0.7107068705f + t * (-0.7265760135f + t * 0.5307027145f))));
-  const float tail = sum * power_of_two(-0.5f * kLog2E * x * x);
-  return x * (x < 0 ? tail : 1 - tail);
+  const float size = fabsf(x);
+  float exponent = -0.000444757259f;
+  const float rest[] = {0.00689838847f, -0.0514382473f, -0.460258996f, -1.15078824f, -1.00001175f};
+#pragma unroll
+  for (float each : rest) exponent = exponent * size + each;
+  return fmaxf(x, 0) - fminf(size, 16) * power_of_two(exponent);  // the bound spares inf * 0
 }

@@ -8,9 +8,14 @@
 
 namespace kernels {
 
+struct Threads {
+  Threads(unsigned x, unsigned y = 1) : x(x), y(y) {}
+  unsigned x, y;
+};
+
 // `cluster` counts blocks along z. Above 1 it needs architecture 90.
 inline void launch_dependent(const tvm::ffi::CubinKernel& kernel, int device, tvm::ffi::dim3 grid,
-                             unsigned threads, void* parameters, unsigned shared_bytes = 0,
+                             Threads threads, void* parameters, unsigned shared_bytes = 0,
                              unsigned cluster = 1) {
   int capability;
   TVM_FFI_CHECK_CUBIN_LAUNCHER_CUDA_ERROR(trtmc::known_capability(device, &capability));
@@ -21,7 +26,7 @@ inline void launch_dependent(const tvm::ffi::CubinKernel& kernel, int device, tv
   attributes[1].value.clusterDim = {1, 1, cluster};
   const unsigned count = cluster > 1 ? 2 : capability >= 90;
   const auto stream = static_cast<CUstream>(TVMFFIEnvGetStream(kDLCUDA, device));
-  const CUlaunchConfig config{grid.x, grid.y,       grid.z, threads,    1,
+  const CUlaunchConfig config{grid.x, grid.y,       grid.z, threads.x,  threads.y,
                               1,      shared_bytes, stream, attributes, count};
   TVM_FFI_CHECK_CUBIN_LAUNCHER_CUDA_ERROR(cuLaunchKernelEx(
       &config, reinterpret_cast<CUfunction>(kernel.GetHandle()), &parameters, nullptr));

@@ -38,25 +38,44 @@ class KernelCache {
   std::map<std::pair<int, std::string>, tvm::ffi::CubinKernel> known_;
 };
 
-// For boxes of a dense tensor of 16-bit values. Sizes go from the last axis to the first. A box's
-// rows have 64 or 128 bytes, and are swizzled. What lies outside the tensor reads as zeros.
+// For boxes of a tensor of 16-bit values. Sizes go from the last axis to the first, and `strides`
+// has those of all but the last axis, in bytes. A box's rows have 64 or 128 bytes, and are
+// swizzled. What lies outside the tensor reads as zeros.
 template <int kRank>
-CUtensorMap tensor_map(const void* data, const int64_t (&sizes)[kRank], const int (&box)[kRank]) {
-  cuuint64_t extents[kRank], strides[kRank], bytes = 2;
+CUtensorMap strided_map(const void* data, const int64_t (&sizes)[kRank], const cuuint64_t* strides,
+                        const int (&box)[kRank], CUtensorMapL2promotion promotion) {
+  CUtensorMap map{};
+  cuuint64_t extents[kRank];
   cuuint32_t box_extents[kRank], steps[kRank];
   for (int i = 0; i < kRank; ++i) {
-    extents[i] = sizes[i], strides[i] = bytes *= sizes[i];
-    box_extents[i] = box[i], steps[i] = 1;
+    if (sizes[i] == 0) return map;
+    extents[i] = sizes[i], box_extents[i] = box[i], steps[i] = 1;
   }
-  CUtensorMap map{};
-  if (bytes == 0) return map;
-  TVM_FFI_CHECK_CUBIN_LAUNCHER_CUDA_ERROR(cuTensorMapEncodeTiled(
-      &map, CU_TENSOR_MAP_DATA_TYPE_UINT16, kRank, const_cast<void*>(data), extents, strides,
-      box_extents, steps, CU_TENSOR_MAP_INTERLEAVE_NONE,
-      box[0] == 64 ? CU_TENSOR_MAP_SWIZZLE_128B : CU_TENSOR_MAP_SWIZZLE_64B,
-      kRank == 2 ? CU_TENSOR_MAP_L2_PROMOTION_L2_256B : CU_TENSOR_MAP_L2_PROMOTION_L2_128B,
-      CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE));
+  TVM_FFI_CHECK_CUBIN_LAUNCHER_CUDA_ERROR(
+      cuTensorMapEncodeTiled(&map, CU_TENSOR_MAP_DATA_TYPE_UINT16, kRank, const_cast<void*>(data),
+                             extents, strides, box_extents, steps, CU_TENSOR_MAP_INTERLEAVE_NONE,
+                             box[0] == 64 ? CU_TENSOR_MAP_SWIZZLE_128B : CU_TENSOR_MAP_SWIZZLE_64B,
+                             promotion, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE));
   return map;
+}
+
+// For a dense tensor.
+template <int kRank>
+CUtensorMap tensor_map(const void* data, const int64_t (&sizes)[kRank], const int (&box)[kRank]) {
+  cuuint64_t strides[kRank], bytes = 2;
+  for (int i = 0; i < kRank; ++i) strides[i] = bytes *= sizes[i];
+  return strided_map(
+      data, sizes, strides, box,
+      kRank == 2 ? CU_TENSOR_MAP_L2_PROMOTION_L2_256B : CU_TENSOR_MAP_L2_PROMOTION_L2_128B);
+}
+
+// For a matrix as panels of 64 columns, which must divide `columns`. So one copy brings several
+// panels, at the coordinates (0, row, panel).
+inline CUtensorMap panel_map(const void* data, int64_t rows, int64_t columns, int box_rows,
+                             int box_panels) {
+  const cuuint64_t strides[] = {cuuint64_t(2 * columns), 128};
+  return strided_map(data, {64, rows, columns / 64}, strides, {64, box_rows, box_panels},
+                     CU_TENSOR_MAP_L2_PROMOTION_L2_256B);
 }
 
 }  // namespace kernels

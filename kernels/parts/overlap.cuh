@@ -14,7 +14,8 @@ __device__ inline void wait_for_earlier() {
 #endif
 }
 
-// L2 is coherent, so this is right even if an earlier kernel is yet to write there.
+// L2 is coherent, so this is right even if an earlier kernel is yet to write there. Requests for
+// the same line wait for each other, so leave what all blocks read to one of them.
 __device__ inline void prefetch(const void* address) {
   asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
 }

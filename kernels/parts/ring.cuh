@@ -9,6 +9,7 @@
 using Barrier = cutlass::arch::ClusterTransactionBarrier;
 
 constexpr auto kNormalEviction = static_cast<uint64_t>(cute::TMA::CacheHintSm90::EVICT_NORMAL);
+constexpr auto kEarlyEviction = static_cast<uint64_t>(cute::TMA::CacheHintSm90::EVICT_FIRST);
 
 // A position in the ring. Each thread has its own, and counts its own uses.
 template <int kStages, int kBytes>
@@ -29,11 +30,6 @@ struct Ring {
     if (++stage == kStages) stage = 0, phase ^= 1;
   }
 
-  __device__ void skip(unsigned count) {
-    count += stage;
-    stage = count % kStages, phase ^= count / kStages % 2;
-  }
-
   // Waits until the buffer is drained, and returns the barrier that its copies must name.
   __device__ uint64_t* claim(int bytes = kBytes) const {
     empty().wait(phase ^ 1);
@@ -47,10 +43,23 @@ struct Ring {
     if (threadIdx.x % 32 == 0) empty().arrive();
     advance();
   }
+};
 
-  // For a buffer that all blocks of the cluster fill.
-  __device__ void release_to(unsigned blocks) {
-    empty().arrive(threadIdx.x % 32, threadIdx.x % 32 < blocks);
-    advance();
+// A position in a ring whose size the host chose.
+struct Stage {
+  int index = 0, phase = 0;
+
+  __device__ void advance(int stages) {
+    if (++index == stages) index = 0, phase ^= 1;
   }
+
+  __device__ void skip(unsigned count, unsigned stages) {
+    count += index;
+    index = count % stages, phase ^= count / stages % 2;
+  }
+};
+
+template <int kMaxStages>
+struct StageBarriers {
+  uint64_t full[kMaxStages], empty[kMaxStages];
 };

@@ -21,6 +21,11 @@ __device__ inline uint64_t describe(const char* sTile, int panel_bytes = 0) {
          (cute::cast_smem_ptr_to_uint(sTile) & 0x3FFFF) / 16;
 }
 
+// For the operand that starts `units` of 16 bytes further on. Nothing carries into the upper word.
+__device__ inline uint64_t moved(uint64_t description, uint32_t units) {
+  return description >> 32 << 32 | uint32_t(description + units);
+}
+
 // Keeps the compiler from moving a use of these registers across a wgmma's start or its end.
 template <class Register, int kCount>
 __device__ void hold(Register (&registers)[kCount]) {

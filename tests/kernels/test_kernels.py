@@ -10,6 +10,7 @@ from kernels.bias_gelu.reference import bias_gelu
 from kernels.cache_write import reference as cache_write
 from kernels.decode_attention.reference import decode_attention
 from kernels.flash_attention.reference import flash_attention
+from kernels.layer_norm.reference import layer_norm
 from kernels.matmul.reference import matmul
 from kernels.matvec.reference import ACTIVATIONS, matvec
 from kernels.prompt_attention.reference import prompt_attention
@@ -62,6 +63,13 @@ def test_add_and_norm(random, dtype, name, shape):
     named = {"x": random(*shape, by=3), "residual": random(*shape, about=40), "eps": 1e-3}
     named |= {n: random(shape[-1]) for n in ("weight", "bias")[: 1 + ("layer" in name)]}
     check(kernels.load(name), named, getattr(add_norm, name)(**named), dtype)
+
+
+@pytest.mark.parametrize("shape", [*SHAPES, (9, 1024)], ids=str)
+def test_layer_norm(random, dtype, shape):
+    named = {"x": random(*shape, about=5), "eps": 1e-3}
+    named |= {name: random(shape[-1]) for name in ("weight", "bias")}
+    check(kernels.load("layer_norm"), named, layer_norm(**named), dtype)
 
 
 @pytest.mark.parametrize("shape", SHAPES, ids=str)
@@ -193,12 +201,17 @@ def test_flash_attention(random, rng, dtype, batch, queries, keys, heads, group,
 
 PRODUCTS = [("matvec", *each) for each in [(1, 1, 8), (1, 577, 576), (8, 100, 3080), (19, 33, 200)]]
 # On Hopper, these weights are streamed.
-PRODUCTS += [("matvec", *each) for each in [(1, 2301, 1400), (3, 1600, 2056), (8, 3100, 1024)]]
+PRODUCTS += [
+    ("matvec", *each)
+    for each in [(1, 2301, 1408), (3, 1600, 2112), (8, 3100, 1024), (7, 1590, 4160)]
+]
 PRODUCTS += [("matmul", *each) for each in [(1, 4, 8), (33, 132, 3080), (261, 68, 200)]]
-# On Hopper, K is in 2, 1 and 8 slices.
-PRODUCTS += [("matmul", *each) for each in [(23, 140, 1160), (150, 900, 520), (70, 36, 4104)]]
-# Its blocks are persistent: alone, and in pairs.
-PRODUCTS += [("matmul", *each) for each in [(100, 264, 72), (300, 40, 584)]]
+# On Hopper, K is in 2, 1, 4 and 3 slices, and the last has whole stages copied at once.
+PRODUCTS += [
+    ("matmul", *each) for each in [(23, 140, 1160), (150, 900, 520), (70, 36, 4104), (24, 72, 1600)]
+]
+# Its blocks load alone, share the weights, and share x.
+PRODUCTS += [("matmul", *each) for each in [(100, 264, 72), (300, 40, 584), (200, 376, 712)]]
 
 
 @pytest.mark.parametrize(("name", "rows", "n", "k"), PRODUCTS)
@@ -245,16 +258,17 @@ def test_products(random, dtype, name, rows, n, k):
         check(kernels.load(name, function), {"x": x} | named | rms, expected, dtype)
 
 
+@pytest.mark.parametrize("k", [72, 712])  # fewer steps than stages, and more
 @pytest.mark.parametrize("extra", ["bias", "up_weight", "residual"])
-def test_matmul_with_several_tiles_for_each_multiprocessor(random, dtype, extra):
-    rows, n, k = 2100, 2120, 456
+def test_matmul_with_several_tiles_for_each_multiprocessor(random, dtype, extra, k):
+    rows, n = 2100, 2120
     shapes = {"bias": (n,), "up_weight": (n, k), "residual": (rows, n)}
     named = {
         "x": random(rows, k, by=k**-0.5),
         "weight": random(n, k),
         extra: random(*shapes[extra]),
     }
-    named["activation"] = "none" if extra == "residual" else "relu"
+    named["activation"] = {"bias": "relu", "up_weight": "silu", "residual": "none"}[extra]
     check(kernels.load("matmul"), named, matmul(**named), dtype)
 
 
@@ -282,9 +296,10 @@ def test_matmul_takes_the_larger_workspace_that_stored_engines_pass(random, dtyp
 
 
 @pytest.mark.parametrize(("name", "rows"), [("matvec", 1), ("matmul", 200)])
-def test_a_chain_of_overlapping_launches_keeps_its_order(random, dtype, name, rows):
+@pytest.mark.parametrize("width", [1024, 2048])
+def test_a_chain_of_overlapping_launches_keeps_its_order(random, dtype, name, rows, width):
     """Each reads what the one before wrote, and overwrites what that one read."""
-    kernel, width = kernels.load(name), 1024
+    kernel = kernels.load(name)
     shift = DeviceArray.from_numpy(np.roll(np.eye(width), 1, 0).astype(dtype))
     x = random(rows, width)
     buffers = DeviceArray.from_numpy(x), DeviceArray.from_numpy(x)
