@@ -2,6 +2,7 @@
 
 import itertools
 import subprocess
+from collections.abc import Mapping
 
 import trtmc
 from benchmarks.divergence import LIMIT, OPTIMIZED_LIMIT, compare_bundle, verdict
@@ -12,27 +13,27 @@ from benchmarks.report import Report, Settings
 SIDES = {"TensorRT": LIMIT, "trtmc": OPTIMIZED_LIMIT}
 
 
-def _request(settings: Settings, model: str, side: str) -> trtmc.BuildRequest:
-    return trtmc.BuildRequest(
-        getattr(settings, model),
-        settings.folder / f"{model}-whole-{side}.bundle",
-        precision="fp16",
-        max_sequence_length=1024,
-        optimization_level=settings.optimization_level,
-        optimize=side == "trtmc",
-    )
+def run_torch_script(settings: Settings, name: str, *arguments: object) -> None:
+    command = [settings.torch_python, "-E", ROOT / "benchmarks" / name, *arguments]
+    subprocess.run(list(map(str, command)), check=True)
 
 
-def run(settings: Settings) -> Report:
-    for model in settings.models:
-        script, reference = (
-            ROOT / "benchmarks/reference_logits.py",
-            settings.folder / f"{model}.npz",
+def measure(settings: Settings, checkpoints: Mapping[str, str]) -> Report:
+    """Builds and compares checkpoints, which are given by the names to report them under."""
+    for model, checkpoint in checkpoints.items():
+        run_torch_script(
+            settings, "reference_logits.py", checkpoint, settings.folder / f"{model}.npz"
         )
-        name = getattr(settings, model)
-        subprocess.run([settings.torch_python, "-E", script, name, reference], check=True)
     requests = {
-        each: _request(settings, *each) for each in itertools.product(settings.models, SIDES)
+        (model, side): trtmc.BuildRequest(
+            checkpoints[model],
+            settings.folder / f"{model}-whole-{side}.bundle",
+            precision="fp16",
+            max_sequence_length=1024,
+            optimization_level=settings.optimization_level,
+            optimize=side == "trtmc",
+        )
+        for model, side in itertools.product(checkpoints, SIDES)
     }
     build_bundles([(each, each) for each in requests.values()], settings.reuse)
     summary, rows = {}, []
@@ -41,3 +42,7 @@ def run(settings: Settings) -> Report:
         summary[f"{model}, {side}"] = verdict(own, SIDES[side])
         rows += [{"model": model, "side": side} | each for each in own]
     return Report(summary, rows, failed=not all(each["passes"] for each in summary.values()))
+
+
+def run(settings: Settings) -> Report:
+    return measure(settings, {model: getattr(settings, model) for model in settings.models})

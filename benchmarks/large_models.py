@@ -27,6 +27,7 @@ class _Prepared:
     folder: Path
     peer: "subprocess.Popen[str]"
     builds: dict[int, Row]  # by the batch
+    decodings: dict[int, Decoding]
 
 
 def _bundle_path(folder: Path, batch: int) -> Path:
@@ -46,6 +47,12 @@ def _build(folder: Path, batch: int) -> Row:
     return figures | {"size over the weights'": path.stat().st_size / weights}
 
 
+def _load(folder: Path, batch: int) -> Decoding:
+    bundle = Bundle(_bundle_path(folder, batch))
+    assert bundle.manifest.decoder
+    return Decoding(bundle, bundle.manifest.decoder)
+
+
 def _prepare(settings: Settings, name: str) -> _Prepared:
     folder, python = settings.folder / name, settings.torch_python
     environment = os.environ | {"PYTHONPATH": str(ROOT)}
@@ -60,15 +67,14 @@ def _prepare(settings: Settings, name: str) -> _Prepared:
         text=True,
     )
     builds = {batch: _build(folder, batch) for batch in map(int, settings.batches)}
+    decodings = {batch: _load(folder, batch) for batch in builds}
     if not (peer.stdout and peer.stdout.readline()):
         raise RuntimeError(f"torch.compile failed on {name}")
-    return _Prepared(folder, peer, builds)
+    return _Prepared(folder, peer, builds, decodings)
 
 
-def _own_times(folder: Path, batch: int) -> dict[str, Spread]:
-    bundle, expected = Bundle(_bundle_path(folder, batch)), np.load(folder / "logits.npz")
-    assert bundle.manifest.decoder
-    decoding = Decoding(bundle, bundle.manifest.decoder)
+def _own_times(folder: Path, batch: int, decoding: Decoding) -> dict[str, Spread]:
+    expected = np.load(folder / "logits.npz")
     times: dict[str, Spread] = {}
     for length in PREFILL_LENGTHS:
         decoding.prefill(prompts := random_prompts(1, length))
@@ -89,7 +95,9 @@ def _own_times(folder: Path, batch: int) -> dict[str, Spread]:
 
 
 def _measure(name: str, prepared: _Prepared, bandwidth: float) -> list[Row]:
-    own = {n: t for batch in prepared.builds for n, t in _own_times(prepared.folder, batch).items()}
+    own: dict[str, Spread] = {}
+    for batch, decoding in prepared.decodings.items():
+        own |= _own_times(prepared.folder, batch, decoding)
     theirs = json.loads(prepared.peer.communicate("\n")[0])
     layers = Checkpoint(prepared.folder).config["num_hidden_layers"]
     floor = 1e6 * weight_bytes(prepared.folder, layers) / bandwidth

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from transformers import AutoModelForCausalLM, AutoTokenizer
+from transformers import AutoModelForCausalLM, PreTrainedTokenizerFast
 
 STEPS = 24
 _STORY = "The lighthouse keeper counted the ships each evening, and wrote their names in a book. "
@@ -44,7 +44,7 @@ def _continue(
 
 def main(name: str, output: str) -> None:
     torch.backends.cuda.matmul.allow_tf32 = False
-    tokenizer = AutoTokenizer.from_pretrained(name)
+    tokenizer = PreTrainedTokenizerFast.from_pretrained(name)
     full, half = (
         AutoModelForCausalLM.from_pretrained(name, dtype=dtype).cuda().eval()
         for dtype in (torch.float32, torch.float16)

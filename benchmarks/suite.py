@@ -28,6 +28,7 @@ WITH_TENSORRT = (
     "onnx_models",
     "encoders",
     "accuracy",
+    "family_accuracy",
     "dispatch",
     "tensorrt_layers",
     "residual_add",
@@ -44,9 +45,12 @@ WITH_TORCH = (
 )
 WITHOUT_GPU = ("surgery", "compiling")
 PARTS = (*WITH_TENSORRT, *WITH_TORCH, *WITHOUT_GPU)
+_CHARTED = {"large_models", "encoders"}
 
 flags.DEFINE_string("output", "benchmarks.json", "The results.")
-flags.DEFINE_string("chart", None, "An .svg file to draw.")
+flags.DEFINE_string(
+    "chart", None, "An .svg file to draw, from the parts large_models and encoders."
+)
 flags.DEFINE_list("parts", [*WITH_TENSORRT, *WITH_TORCH], f"Any of {', '.join(PARTS)}.")
 flags.DEFINE_string("installed_python", "python3", "For `compiling`: one with trtmc[cuda].")
 flags.DEFINE_string(
@@ -116,11 +120,13 @@ def main(_: list[str]) -> str | int:
     with tempfile.TemporaryDirectory() as scratch:
         (folder := Path(FLAGS.folder or scratch).absolute()).mkdir(parents=True, exist_ok=True)
         results = _run(folder)
-    failed = [name for name in FLAGS.parts if name not in results or results[name]["failed"]]
-    if FLAGS.chart and "models" in set(FLAGS.parts) - set(failed):
+    if FLAGS.chart and results.keys() >= _CHARTED:
         from benchmarks.chart import draw_chart
 
         draw_chart(results, FLAGS.chart)
+    elif FLAGS.chart:
+        print(f"No chart is drawn, since it needs the parts {' and '.join(sorted(_CHARTED))}")
+    failed = [name for name in FLAGS.parts if name not in results or results[name]["failed"]]
     return f"These parts failed: {', '.join(failed)}" if failed else 0
 
 

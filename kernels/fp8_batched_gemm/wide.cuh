@@ -48,15 +48,23 @@ class Wide {
         const float a = value_of(p.a_scale, tile.batch), b = value_of(p.b_scale, tile.batch);
         const float c = value_of(p.c_scale, tile.batch);
         float rTotal[kTileN / 2] = {};
-        multiply(p, stages, warp, k_blocks, rTotal);
+        if (kLayout != Layout::kBatched || p.a_block_scales) {
+          multiply<true>(p, stages, warp, k_blocks, rTotal);
+        } else {
+          multiply<false>(p, stages, warp, k_blocks, rTotal);
+        }
         tile.m += warp * kWarpRows;
         if constexpr (kGated) {
 #pragma unroll
           for (int i = 0; i < kColumns / 2; ++i)
             rTotal[i] = silu(rTotal[i]) * rTotal[kColumns / 2 + i];
         }
-        finish(p, tile, rows, __fdividef(a * b, c), rTotal);
         char* sSlots = stages.sStaging() + warp * p.slots * kSlotBytes;
+        const float scale = __fdividef(a * b, c);
+        // The commonest case has no jump, each of which would wait for instructions.
+        if (!kGated && p.output == Output::kBfloat16 && tile.m + kWarpRows <= rows)
+          return store<Output::kBfloat16>(p, tile, sSlots, slot, rTotal, scale);
+        finish(p, tile, rows, scale, rTotal);
         if (kLayout != Layout::kBatched && tile.m + kWarpRows > rows) {
           store_last_rows(p, tile, rows, rTotal);
         } else if (!kGated && p.output == Output::kBfloat16) {
@@ -94,21 +102,21 @@ class Wide {
     float4 chunks = {1, 1, 1, 1};
   };
 
-  static __device__ void read_scales(const Problem& p, const Stages& stages, int warp, Scales& r) {
-    if (!p.a_block_scales) return;
+  static __device__ void read_scales(const Stages& stages, int warp, Scales& r) {
     const float* sRow = stages.sRowScales() + warp * kWarpRows + threadIdx.x % 32 / 4;
     r.rows[0] = sRow[0], r.rows[1] = sRow[8];
     r.chunks = *reinterpret_cast<float4*>(stages.sChunkScales());
   }
 
   // The next stage is awaited while the tensor cores work, as nothing else would hide that.
+  template <bool kHasScales>
   static __device__ void multiply(const Problem& p, Stages& stages, int warp, int k_blocks,
                                   float* rTotal) {
     if (k_blocks == 0) return;
     const int lane = threadIdx.x % 32;
     Scales next;
     stages.wait();
-    read_scales(p, stages, warp, next);
+    if (kHasScales) read_scales(stages, warp, next);
 #pragma unroll 1
     for (int k = k_blocks; k > 0; --k) {
       const Scales own = next;
@@ -123,7 +131,7 @@ class Wide {
         if (is_last) stages.advance();
         if (is_last && k > 1) {
           stages.wait();
-          read_scales(p, stages, warp, next);
+          if (kHasScales) read_scales(stages, warp, next);
         }
         finish_product<kWidth>(rProduct);
         if (is_last) empty.arrive(lane, lane < p.cluster);
@@ -132,7 +140,7 @@ class Wide {
           const int at = start / 2 + i;
           // A tile that is a multiple of the block starts at one, so its chunks' scales pair up.
           const int chunk = kTileN % kBlock ? at / kPerChunk : at / kPerChunk / 2 * 2;
-          rTotal[at] += own.rows[i / 2 % 2] * chunks[chunk] * rProduct[i];
+          rTotal[at] += (kHasScales ? own.rows[i / 2 % 2] * chunks[chunk] : 1) * rProduct[i];
         }
       }
     }
@@ -189,7 +197,7 @@ class Wide {
   // Each warp has slots of its own, so no barrier is needed, and TMA clips the edges.
   template <Output kType>
   static __device__ void store(const Problem& p, Tile tile, char* sSlots, int& slot,
-                               const float* rTotal) {
+                               const float* rTotal, float scale = 1) {
     const int lane = threadIdx.x % 32;
 #pragma unroll
     for (int chunk = 0; chunk < kChunks; ++chunk) {
@@ -201,7 +209,9 @@ class Wide {
       slot = (slot + 1) & (p.slots - 1);
 #pragma unroll
       for (int j = 0; j < kChunk / 16; ++j) {
-        const float* r = rTotal + chunk * kPerChunk + 8 * j;
+        float r[8];
+#pragma unroll
+        for (int i = 0; i < 8; ++i) r[i] = scale * rTotal[chunk * kPerChunk + 8 * j + i];
         if constexpr (kType == Output::kFloat8) {
           char* sRow = sSlot + lane / 4 * kChunk + (j ^ lane / 8) * 16 + lane % 4 * 2;
 #pragma unroll
@@ -219,7 +229,7 @@ class Wide {
       }
       publish_to_tma();
       __syncwarp();
-      if (lane == 0) {
+      if (cute::elect_one_sync()) {
         cute::SM90_TMA_STORE_3D::copy(&p.c_tiles, sSlot, tile.n + chunk * kChunk, tile.m,
                                       tile.row_batch);
         cute::tma_store_arrive();

@@ -12,7 +12,7 @@ namespace matmul {
 using namespace linear;
 
 constexpr int kMaxHopperBytes = 220 << 10;  // which leaves room for the blocks of a norm
-constexpr int kLead = 3;  // steps
+constexpr int kLead = 3;                    // steps
 constexpr int64_t kMaxSlices = 4, kMinSlice = 512;
 constexpr int kBandTiles = 16;  // so that the tiles which run together cover about a square
 
