@@ -69,7 +69,8 @@ def test_add_and_norm(random, dtype, name, shape):
 def test_layer_norm(random, dtype, shape):
     named = {"x": random(*shape, about=5), "eps": 1e-3}
     named |= {name: random(shape[-1]) for name in ("weight", "bias")}
-    check(kernels.load("layer_norm"), named, layer_norm(**named), dtype)
+    found = kernels.load("layer_norm")(**named)
+    assert relative_errors(found, layer_norm(**named)).max() <= TOLERANCES[dtype]
 
 
 @pytest.mark.parametrize("shape", SHAPES, ids=str)
