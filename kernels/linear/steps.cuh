@@ -7,8 +7,12 @@
 
 namespace linear {
 
+__device__ inline int gemm_index_of(const Problem& p, int block) {
+  return (block >= p.gemms[1].first_block) + (block >= p.gemms[2].first_block);
+}
+
 __device__ inline const Gemm& gemm_of(const Problem& p, int block) {
-  return p.gemms[(block >= p.gemms[1].first_block) + (block >= p.gemms[2].first_block)];
+  return p.gemms[gemm_index_of(p, block)];
 }
 
 // Eight values of x, which may be in fp32. What lies outside is zeros.

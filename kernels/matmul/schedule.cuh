@@ -31,7 +31,7 @@ __device__ Work work_at(const MappedProblem& given, Rank rank, unsigned index) {
   const unsigned height = min(band, given.row_steps - top);
   index -= top * given.column_steps;
   const int tile = index / height * given.cluster_columns + rank.column;
-  const int gemm = (tile >= given.p.gemms[1].first_block) + (tile >= given.p.gemms[2].first_block);
+  const int gemm = gemm_index_of(given.p, tile);
   return {gemm, int((top + index % height) * given.cluster_rows + rank.row) * kM,
           (tile - given.p.gemms[gemm].first_block) * given.p.columns};
 }

@@ -47,7 +47,7 @@ class Stream {
 
  private:
   __device__ Half half_of(int tile, int half) const {
-    const int gemm = (tile >= p_.gemms[1].first_block) + (tile >= p_.gemms[2].first_block);
+    const int gemm = gemm_index_of(p_, tile);
     const int row = (tile - p_.gemms[gemm].first_block) * p_.columns;
     return {&given_.weights[p_.up_weight ? half : gemm], p_.up_weight ? row : row + 8 * half};
   }
