@@ -10,6 +10,7 @@ import torch
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.nn.functional import scaled_dot_product_attention
 
+from benchmarks.models import bytes_per_second
 from benchmarks.report import Report, Row, Settings
 from benchmarks.timing import ratio_of, spreads
 from benchmarks.torch_graphs import graphed
@@ -50,7 +51,8 @@ def _measure(tuner: Tuner, tensors: Any, graphs: dict[str, tuple[Work, Any]], ex
         replay(0)
         assert (result.reshape(exact.shape) - exact).norm() < 2e-3 * exact.norm(), name
     times = spreads({name: replay for name, (replay, _) in graphs.items()})
-    return {"us": times, "ratio": ratio_of(times), "config": tuner.reports[-1].best}
+    row = {"us": times, "ratio": ratio_of(times), "config": tuner.reports[-1].best}
+    return row | {"bytes a second": 2e6 * tensors[1].nbytes / times["trtmc"]["median"]}
 
 
 def run(settings: Settings) -> Report:
@@ -65,4 +67,10 @@ def run(settings: Settings) -> Report:
         f"lowest ratio, batch {n}": min(r["ratio"] for r in rows if r["batch"] == n)
         for n in BATCHES
     }
-    return Report(lowest, rows)
+    bandwidth = bytes_per_second()
+    shares = {
+        f"{row['model']}, largest cache, share of the bandwidth": row["bytes a second"] / bandwidth
+        for row in rows
+        if (row["batch"], row["tokens"]) == (BATCHES[-1], LENGTHS[-1])
+    }
+    return Report(lowest | shares, rows)

@@ -60,7 +60,7 @@ def elementwise_search(default_values):
         "rule": "VALUES >= 8 or R * H <= 1048576",
     }
 
-def rewrite(title, pattern, order, function = "run", scalars = {}, transposed = [], includes_fp32_cast = False, unless = [], fp32_residual = None, alone = False, shared = True):
+def rewrite(title, pattern, order, function = "run", scalars = {}, transposed = [], includes_fp32_cast = False, unless = [], fp32_residual = None, alone = False, shared = True, numbers = []):
     """One way for trtmc.kernels.optimize to use a kernel.
 
     Args:
@@ -77,6 +77,7 @@ def rewrite(title, pattern, order, function = "run", scalars = {}, transposed = 
       alone: whether it is tried only where TensorRT has nothing to fuse the region with.
       shared: whether it is tried where others read a tensor within the region, which is then
         computed twice.
+      numbers: the inputs that must be constants of one value, and that the kernel takes as scalars.
 
     Returns:
       An entry for `manifest`.
@@ -86,6 +87,7 @@ def rewrite(title, pattern, order, function = "run", scalars = {}, transposed = 
         "fp32_residual": fp32_residual,
         "function": function,
         "includes_fp32_cast": includes_fp32_cast,
+        "numbers": numbers,
         "order": order,
         "pattern": pattern,
         "scalars": scalars,

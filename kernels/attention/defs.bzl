@@ -4,41 +4,43 @@ load("//kernels:defs.bzl", "hosted_kernel", "manifest", "rewrite")
 
 visibility("//kernels/...")
 
-def cache_rewrites(title, order, function = "run"):
-    """Those of an attention over a KV cache, for a family with rotary positions and for one without.
+def cache_rewrites(title, order, function = "run", windowed = "windowed"):
+    """Those of an attention over a KV cache, with or without rotary positions and a sliding window.
 
     Args:
       title: what the table of --optimize calls it.
       order: the first of the two that they take.
       function: the library's.
+      windowed: its function that takes a `window`.
 
     Returns:
       Entries for `manifest`.
     """
-    pattern = """q = "*.{}", k_cache = "*.k.updated", v_cache = "*.v.updated", positions = "positions"
+    pattern = """q = "*.{}", k_cache = "*.k.updated", v_cache = "*.v.updated", positions = "positions"{}
                  -> "*.context" """
-    windowed = "mask.window"  # the kernels see every slot up to a position
-    return [
-        rewrite(title, pattern.format("q.rotated"), order, function, {"scale": 1.0}, unless = [windowed]),
-        rewrite(title, pattern.format("q"), order + 1, function, {"scale": 1.0}, unless = [windowed, "*.q.rotated"]),
-    ]
+    window, found = "mask.window.size", []
+    for q, own_order, unless in [("q.rotated", order, []), ("q", order + 1, ["*.q.rotated"])]:
+        found.append(rewrite(title, pattern.format(q, ""), own_order, function, {"scale": 1.0}, unless = unless + [window]))
+        in_window = pattern.format(q, ', window = "{}"'.format(window))
+        found.append(rewrite(title + ", in a window", in_window, own_order, windowed, {"scale": 1.0}, unless = unless, numbers = ["window"]))
+    return found
 
 def attention_kernel(name, title, order, signature, search):
-    """A shipped library whose one function is an attention over a KV cache.
+    """A shipped library whose functions, `run` and `windowed`, are attentions over a KV cache.
 
     Args:
       name: the library's.
       title: what the table of --optimize calls it.
       order: the first of the two that its rewrites take.
-      signature: that of its one function.
-      search: that function's.
+      signature: theirs, with `{}` where `windowed` has its window.
+      search: theirs.
     """
     hosted_kernel(
         name = name,
         hdrs = ["problem.h"],
         device_deps = ["//kernels/parts:device"],
         host_deps = ["//kernels/attention:host"],
-        searches = {"run": search},
-        signatures = {"run": signature},
+        searches = {"run": search, "windowed": search},
+        signatures = {"run": signature.format(""), "windowed": signature.format("window: int = 0, ")},
     )
     manifest(name = name + "_shipped", rewrites = cache_rewrites(title, order))

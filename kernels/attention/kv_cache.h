@@ -1,6 +1,7 @@
 // Checks the KV cache that an attention kernel's host code gets.
 #pragma once
 
+#include <algorithm>
 #include <cmath>
 
 #include "kernels/parts/arguments.h"
@@ -25,6 +26,12 @@ struct KvCache {
   // The kernels' softmax takes powers of 2.
   float base2_scale(const tvm::ffi::Optional<double>& scale) const {
     return scale.value_or(1 / std::sqrt(size)) * M_LOG2E;
+  }
+
+  // How many slots a query sees, its own included. A window of 0 is none.
+  int slots_in(int64_t window) const {
+    TVM_FFI_CHECK(window >= 0, ValueError) << "window must not be negative";
+    return window ? std::min(window, capacity) : capacity;
   }
 
   const bool is_fp16;

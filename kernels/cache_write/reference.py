@@ -35,3 +35,21 @@ def rotary_cache_write(
         return np.concatenate([turned.real, turned.imag], -1).reshape(x.shape)
 
     return rotated(q), *cache_write(rotated(k), v, k_cache, v_cache, positions)
+
+
+def normed_cache_write(
+    q: np.ndarray,
+    k: np.ndarray,
+    q_weight: np.ndarray,
+    k_weight: np.ndarray,
+    eps: float = 1e-6,
+    **others: np.ndarray,
+) -> tuple[np.ndarray, ...]:
+    """It is rotary_cache_write, after an RMSNorm on each head of the queries and the keys."""
+
+    def normalized(x: np.ndarray, weight: np.ndarray) -> np.ndarray:
+        heads = x.astype(np.float64).reshape(-1, weight.size)
+        roots = np.sqrt(np.square(heads).mean(-1, keepdims=True) + eps)
+        return (heads / roots * weight.astype(np.float64)).reshape(x.shape)
+
+    return rotary_cache_write(normalized(q, q_weight), normalized(k, k_weight), **others)

@@ -12,9 +12,9 @@ namespace {
 
 using namespace kernels;
 
-void run(TensorView q, TensorView k_cache, TensorView v_cache, TensorView positions,
-         TensorView partials, TensorView y, tvm::ffi::Optional<double> scale, int64_t splits,
-         int64_t warps) {
+void windowed(TensorView q, TensorView k_cache, TensorView v_cache, TensorView positions,
+              TensorView partials, TensorView y, tvm::ffi::Optional<double> scale, int64_t window,
+              int64_t splits, int64_t warps) {
   if (q.numel() == 0) return;
   const KvCache cache(q, k_cache, v_cache);
   const int64_t batch = cache.batch, heads = cache.heads, size = cache.size;
@@ -32,6 +32,7 @@ void run(TensorView q, TensorView k_cache, TensorView v_cache, TensorView positi
             int(cache.capacity),
             int(size),
             int(splits),
+            cache.slots_in(window),
             cache.base2_scale(scale)};
 
   const auto named = [](const char* name) {
@@ -50,7 +51,14 @@ void run(TensorView q, TensorView k_cache, TensorView v_cache, TensorView positi
                      32 * ceil_div(size, 32), &p);
 }
 
+void run(TensorView q, TensorView k_cache, TensorView v_cache, TensorView positions,
+         TensorView partials, TensorView y, tvm::ffi::Optional<double> scale, int64_t splits,
+         int64_t warps) {
+  windowed(q, k_cache, v_cache, positions, partials, y, scale, 0, splits, warps);
+}
+
 }  // namespace
 }  // namespace attention
 
 TVM_FFI_DLL_EXPORT_TYPED_FUNC(run, attention::run);
+TVM_FFI_DLL_EXPORT_TYPED_FUNC(windowed, attention::windowed);

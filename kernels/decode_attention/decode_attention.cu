@@ -33,6 +33,7 @@ class Attention {
     wait_for_earlier();
 
     const int length = min(p_.positions[blockIdx.z], p_.capacity - 1) + 1;
+    start += max(length, p_.window) - p_.window;
     const T* gQ = static_cast<const T*>(p_.q) + (head_ * p_.group + first_ + g_) * p_.size;
     uint4 rQ[kSize / 32];
 #pragma unroll

@@ -16,6 +16,7 @@ struct Problem {
   float* partials;
   int heads, group;  // of the cache, and the query heads that share each
   int capacity, size, splits;
+  int window;   // how many slots a query sees
   float scale;  // to powers of 2
 };
 

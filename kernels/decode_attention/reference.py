@@ -9,12 +9,15 @@ def decode_attention(
     v_cache: np.ndarray,
     positions: np.ndarray,
     scale: float | None = None,
+    window: int = 0,
 ) -> np.ndarray:
-    _, heads, _, size = k_cache.shape
+    _, heads, capacity, size = k_cache.shape
     y = np.zeros(q.shape)
     for entry, position in enumerate(positions.reshape(-1).tolist()):
         if position >= 0:
-            keys, values = (c[entry, :, : position + 1].astype(float) for c in (k_cache, v_cache))
+            end = min(position + 1, capacity)
+            seen = slice(max(end - window, 0) if window else 0, end)
+            keys, values = (c[entry, :, seen].astype(float) for c in (k_cache, v_cache))
             scores = q[entry].astype(float).reshape(heads, -1, size) @ keys.swapaxes(1, 2)
             scores *= size**-0.5 if scale is None else scale
             weights = np.exp(scores - scores.max(-1, keepdims=True))

@@ -89,12 +89,15 @@ class Block {
       const int at = p_.positions[work.sequence * p_.queries + min(row, p_.queries - 1)];
       return max(min(at, p_.keys - 1), -1);
     };
-    int last = 0;
+    int least = p_.keys, last = 0;
 #pragma unroll
-    for (int i = 0; i < kRows; i += 32)
-      last = max(last, last_seen(work.row + i + threadIdx.x % 32));
+    for (int i = 0; i < kRows; i += 32) {
+      const int own = last_seen(work.row + i + threadIdx.x % 32);
+      least = min(least, own), last = max(last, own);
+    }
     work.last_seen[0] = last_seen(own_row(work)), work.last_seen[1] = last_seen(own_row(work) + 8);
-    work.first_key = 0, work.end_key = __reduce_max_sync(~0u, last) + 1;
+    work.first_key = max(__reduce_min_sync(~0u, least) - p_.before, 0) / kKeys * kKeys;
+    work.end_key = __reduce_max_sync(~0u, last) + 1;
   }
 
   // A query's own key. The last query's is the last one.
@@ -180,8 +183,11 @@ class Block {
   }
 
   __device__ bool sees_all(Work work, int first_key) const {
-    if (kCached)
-      return __all_sync(~0u, first_key + kKeys <= min(work.last_seen[0], work.last_seen[1]) + 1);
+    if (kCached) {
+      const auto [upper, lower] = work.last_seen;
+      return __all_sync(~0u, first_key + kKeys <= min(upper, lower) + 1 &&
+                                 first_key >= max(upper, lower) - p_.before);
+    }
     const int top = position(work.row + kGroupRows * group_);
     const bool sees_last = first_key + kKeys <= min(top + p_.after + 1, p_.keys);
     return sees_last && first_key >= top + kGroupRows - 1 - p_.before;
@@ -192,9 +198,9 @@ class Block {
     const int key = first_key + threadIdx.x % 4 * 2;
 #pragma unroll
     for (int h = 0; h < 2; ++h) {
-      const int at = position(own_row(work) + 8 * h);
-      const int low = kCached ? 0 : at - p_.before - key;
-      const int high = (kCached ? work.last_seen[h] : min(at + p_.after, p_.keys - 1)) - key;
+      const int at = kCached ? work.last_seen[h] : position(own_row(work) + 8 * h);
+      const int low = at - p_.before - key;
+      const int high = (kCached ? at : min(at + p_.after, p_.keys - 1)) - key;
 #pragma unroll
       for (int i = 0; i < kKeys / 4; ++i) {
         const int column = i / 2 * 8 + i % 2;

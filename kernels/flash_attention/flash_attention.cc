@@ -113,7 +113,7 @@ void run(TensorView q, TensorView k, TensorView v, OptionalTensor mask, TensorVi
 }
 
 void cached(TensorView q, TensorView k_cache, TensorView v_cache, TensorView positions,
-            TensorView y, tvm::ffi::Optional<double> scale, int64_t warpgroups) {
+            TensorView y, tvm::ffi::Optional<double> scale, int64_t window, int64_t warpgroups) {
   if (q.numel() == 0) return;
   const KvCache cache(q, k_cache, v_cache);
   TVM_FFI_CHECK(positions.ndim() == 2 && positions.numel() > 0, ValueError)
@@ -137,6 +137,7 @@ void cached(TensorView q, TensorView k_cache, TensorView v_cache, TensorView pos
   p.k = cache_map(cache.keys), p.v = cache_map(cache.values);
   p.positions = data_of<int>("positions", positions, kInt32, tokens, 4);
   p.y = data_of("y", y, cache.type, q.numel());
+  p.before = cache.slots_in(window) - 1;
   p.scale = cache.base2_scale(scale);
   start(kernel, p, tile, true, device);
 }

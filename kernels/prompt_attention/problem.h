@@ -13,6 +13,7 @@ struct Problem {
   int heads;   // of the cache
   int group;   // query heads for each
   int capacity, size;
+  int window;   // how many slots a query sees
   float scale;  // times log2(e)
 };
 

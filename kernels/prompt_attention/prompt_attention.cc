@@ -12,8 +12,8 @@ namespace {
 
 using namespace kernels;
 
-void run(TensorView q, TensorView k_cache, TensorView v_cache, TensorView positions, TensorView y,
-         tvm::ffi::Optional<double> scale, int64_t warps) {
+void windowed(TensorView q, TensorView k_cache, TensorView v_cache, TensorView positions,
+              TensorView y, tvm::ffi::Optional<double> scale, int64_t window, int64_t warps) {
   if (q.numel() == 0) return;
   const KvCache cache(q, k_cache, v_cache);
   const int64_t batch = cache.batch, heads = cache.heads, size = cache.size;
@@ -32,6 +32,7 @@ void run(TensorView q, TensorView k_cache, TensorView v_cache, TensorView positi
             int(group),
             int(cache.capacity),
             int(size),
+            cache.slots_in(window),
             cache.base2_scale(scale)};
 
   const auto named = [](const char* name) {
@@ -44,7 +45,13 @@ void run(TensorView q, TensorView k_cache, TensorView v_cache, TensorView positi
   launch_dependent(all[cache.is_fp16][size > 64], q.device().device_id, grid, 32 * warps, &p);
 }
 
+void run(TensorView q, TensorView k_cache, TensorView v_cache, TensorView positions, TensorView y,
+         tvm::ffi::Optional<double> scale, int64_t warps) {
+  windowed(q, k_cache, v_cache, positions, y, scale, 0, warps);
+}
+
 }  // namespace
 }  // namespace prompt_attention
 
 TVM_FFI_DLL_EXPORT_TYPED_FUNC(run, prompt_attention::run);
+TVM_FFI_DLL_EXPORT_TYPED_FUNC(windowed, prompt_attention::windowed);

@@ -17,12 +17,13 @@ struct Softmax {
   // for the earlier ones.
   template <class T, int kCount>
   __device__ float weigh(float2 (&scores)[kCount], Pack<T, 2> (&weights)[kCount], int first,
-                         float scale) {
+                         float scale, unsigned window) {
     const float hidden = __int_as_float(0xff800000), before = max_score;
+    const unsigned age = position - first;  // that of a later slot wraps around
 #pragma unroll
     for (int i = 0; i < kCount; ++i) {
-      scores[i].x = first + 8 * i <= position ? scores[i].x * scale : hidden;
-      scores[i].y = first + 8 * i < position ? scores[i].y * scale : hidden;
+      scores[i].x = age - 8 * i < window ? scores[i].x * scale : hidden;
+      scores[i].y = age - 8 * i - 1 < window ? scores[i].y * scale : hidden;
       max_score = fmaxf(max_score, fmaxf(scores[i].x, scores[i].y));
     }
     max_score = fmaxf(max_score, __shfl_xor_sync(~0u, max_score, 1));
@@ -68,15 +69,19 @@ class Attention {
       rQ[j] = {query(0, d), query(8, d), query(0, d + 8), query(8, d + 8)};
     }
     upper_.position = position_of(token_), lower_.position = position_of(token_ + 8);
-    int last = -1;
-    for (int i = threadIdx.x % 32; i < blockDim.x / 2; i += 32)
-      last = max(last, position_of(first_ + i));
-    last = __reduce_max_sync(~0u, last);
+    int least = p_.capacity, last = -1;
+    for (int i = threadIdx.x % 32; i < blockDim.x / 2; i += 32) {
+      const int position = position_of(first_ + i);
+      last = max(last, position);
+      if (position >= 0) least = min(least, position);
+    }
+    last = __reduce_max_sync(~0u, last), least = __reduce_min_sync(~0u, least);
+    const int first_slot = max(least + 1 - p_.window, 0) / kSlots * kSlots;
     const int own_last = __reduce_max_sync(~0u, max(upper_.position, lower_.position));
 
-    fill(0, last);
+    fill(first_slot, last);
 #pragma unroll 1
-    for (int start = 0; start <= last; start += kSlots) {
+    for (int start = first_slot; start <= last; start += kSlots) {
       wait_for_fills<0>();
       fill(start + kSlots, last);
       if (start <= own_last) add_tile(rQ, start);
@@ -97,9 +102,8 @@ class Attention {
   }
 
   __device__ int position_of(int token) const {
-    return token < p_.length
-               ? min(p_.positions[int64_t{blockIdx.z} * p_.length + token], p_.capacity - 1)
-               : -1;
+    if (token >= p_.length) return -1;
+    return max(min(p_.positions[int64_t{blockIdx.z} * p_.length + token], p_.capacity - 1), -1);
   }
 
   __device__ int64_t offset(int below, int d) const {
@@ -146,8 +150,8 @@ class Attention {
     for (int i = 0; i < kSlots / 8; ++i)
       upper[i] = scores[i / 2].upper[i % 2], lower[i] = scores[i / 2].lower[i % 2];
     Pack<T, 2> weights[2][kSlots / 8];
-    const float rescales[] = {upper_.weigh(upper, weights[0], start + pair_, p_.scale),
-                              lower_.weigh(lower, weights[1], start + pair_, p_.scale)};
+    const float rescales[] = {upper_.weigh(upper, weights[0], start + pair_, p_.scale, p_.window),
+                              lower_.weigh(lower, weights[1], start + pair_, p_.scale, p_.window)};
 #pragma unroll
     for (int i = 0; i < kSize / 8; ++i) {
       float2 &above = rSums_[i / 2].upper[i % 2], &below = rSums_[i / 2].lower[i % 2];

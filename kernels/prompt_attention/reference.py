@@ -11,7 +11,8 @@ def prompt_attention(
     v_cache: np.ndarray,
     positions: np.ndarray,
     scale: float | None = None,
+    window: int = 0,
 ) -> np.ndarray:
     tokens = zip(q.reshape(*positions.shape, -1).swapaxes(0, 1), positions.T, strict=True)
-    rows = [decode_attention(own, k_cache, v_cache, at, scale) for own, at in tokens]
+    rows = [decode_attention(own, k_cache, v_cache, at, scale, window) for own, at in tokens]
     return np.stack(rows, 1).reshape(q.shape)

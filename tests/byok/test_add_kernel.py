@@ -15,7 +15,7 @@ from trtmc._tensorrt.engine_edges import Edges
 from trtmc._tensorrt.operands import operand_of
 from trtmc._tensorrt.tracked_network import track
 from trtmc.byok import add_kernel
-from trtmc.errors import GraphError, SignatureError
+from trtmc.errors import GraphError, SignatureError, TrtmcError
 
 SAME = {"dims": "same_as_input_0", "dtype": "half"}
 
@@ -125,6 +125,26 @@ def test_an_engine_name_of_version_1_is_still_read():
     name = 'mine trtmc:{"version":1,"tensors":3,"types":[[2,"bfloat16",8]],"updates":[[1,0]]}'
     edges = Edges({"x": Carrier(BFLOAT16, 8)}, {"new": "cache"})
     assert Edges.read(name, ["x", "cache", "new"]) == edges
+
+
+def test_an_engine_name_of_version_2_is_still_read():
+    name = (
+        'mine trtmc:{"version": 2, "packed": "eNqrVipLLSrOzM9TsjLUUSpJzSvOLypWsjIGsisLUoGs6Ggj'
+        'HaWktJz8xBJDMyUdi9hYHaXSgpTEEoikoY5BbGwtAC0OFmo="}'
+    )
+    edges = Edges({"x": Carrier(BFLOAT16, 8)}, {"new": "cache"})
+    assert Edges.read(name, ["x", "cache", "new"]) == edges
+    with pytest.raises(TrtmcError, match="is damaged"):
+        Edges.read(name.replace("eN", "eM"), ["x", "cache", "new"])
+
+
+def test_an_engine_name_has_room_for_800_carried_tensors(rng):
+    rows = rng.choice([128, 1024, 4096, 14336], 3000).tolist()
+    carriers = {f"weight {i}": Carrier(BFLOAT16, row) for i, row in enumerate(rows)}
+    edges = Edges(dict(list(carriers.items())[:800]))
+    assert Edges.read(edges.added_to("mine", edges.carriers), edges.carriers) == edges
+    with pytest.raises(GraphError, match="room for about 800"):
+        Edges(carriers).added_to("mine", carriers)
 
 
 def test_doctor_names_tensorrt():

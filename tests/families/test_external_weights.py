@@ -19,7 +19,6 @@ from tests.support.stock_tools import stock_python
 from trtmc._build import builder
 from trtmc._bundle.bundle import Bundle
 from trtmc._cuda import device
-from trtmc._tensorrt.adapter import load_tensorrt
 from trtmc.errors import BundleError, CheckpointError, TrtmcError
 from trtmc.runtime import TextGenerator
 from trtmc.runtime.decoding import Decoding
@@ -124,26 +123,6 @@ def test_a_bf16_weight_beyond_fp16_is_named_and_nothing_is_written(tmp_path):
     with pytest.raises(CheckpointError, match=r"layers.1.mlp.up_proj.weight is not finite"):
         build(tmp_path, external_weights=True)
     assert not [each for each in tmp_path.iterdir() if "bundle" in each.name or "part" in each.name]
-
-
-@pytest.mark.parametrize("is_external", [False, True])
-def test_in_bf16_where_tensorrt_has_it(tmp_path, rng, monkeypatch, is_external):
-    need_builder()
-    logits = write_checkpoint("llama", tmp_path, ml_dtypes.bfloat16)
-    options = {"precision": "bf16", "optimize": True, "external_weights": is_external}
-    if not load_tensorrt().has_bf16:
-        with pytest.raises(ValueError, match="has no bf16"):
-            build(tmp_path, **options)
-        return
-    let_swaps_gain(monkeypatch)
-    bundle = build(tmp_path, **options)
-    assert [each.total() for each in kernels_in(bundle)] == [13, 13]
-    if is_external:
-        options = {"attention_bias": True, "rope_theta": 501.0}
-        llama.write_checkpoint(tmp_path / "other", ml_dtypes.bfloat16, **options)
-        with pytest.raises(CheckpointError, match="in more than its weights"):
-            trtmc.refit(bundle, tmp_path / "other", tmp_path / "refitted")
-    check_logits(bundle, logits, rng, 0.2)
 
 
 @pytest.mark.usefixtures("no_gpu_to_optimize")

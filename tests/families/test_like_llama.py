@@ -65,10 +65,19 @@ def test_with_every_kernel_that_fits(tmp_path, monkeypatch, family, is_external)
     copy_checkpoint(family, tmp_path)
     let_swaps_gain(monkeypatch)
     bundle = build(tmp_path, optimize=True, external_weights=is_external)
-    step = kernels_in(bundle)[1]
-    assert step["rotary_cache_write"] == step["matvec.qkv"] + step["matvec.qkv_wide"] == 2
-    assert step["decode_attention"] == (0 if family == "mistral" else 2)
+    write = "normed_cache_write" if family == "qwen3" else "rotary_cache_write"
+    function = ".windowed" * (family == "mistral")
+    for own, attention in zip(kernels_in(bundle), ("prompt", "decode"), strict=True):
+        assert own[write] == own[f"{attention}_attention{function}"] == 2
+        assert own.total() == 13
     check_logits(bundle, 3e-2)
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_in_bf16(tmp_path, monkeypatch, family):
+    copy_checkpoint(family, tmp_path)
+    let_swaps_gain(monkeypatch)
+    check_logits(build(tmp_path, precision="bf16", optimize=True, external_weights=True), 0.2)
 
 
 @pytest.mark.parametrize("window", [None, 32])

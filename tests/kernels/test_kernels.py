@@ -31,6 +31,7 @@ from trtmc.runtime import DeviceArray
 TOLERANCES = {"float16": 2**-9, "bfloat16": 2**-6}
 pytestmark = pytest.mark.parametrize("dtype", TOLERANCES)
 SHAPES = [(1, 1), (3, 7), (2, 5, 768), (67, 1001), (2, 40008)]
+WINDOWS = (1, 37, 290)
 
 
 @pytest.fixture
@@ -108,6 +109,17 @@ def test_cache_write(random, rng, dtype, batch, length, heads, size):
     check(kernels.load("rotary_cache_write"), named, cache_write.rotary_cache_write(**named), dtype)
 
 
+@pytest.mark.parametrize(("length", "heads", "size"), [(1, 1, 16), (5, 3, 128), (9, 2, 512)])
+def test_cache_write_after_a_norm(random, rng, dtype, length, heads, size):
+    named = {n: random(2 * length, heads * size, by=300) for n in "kv"}
+    named |= {f"{n}_cache": random(2, heads, 11, size) for n in "kv"}
+    named["positions"] = np.int32([rng.permutation(13)[:length] - 1 for _ in range(2)])
+    named |= {"q": random(2 * length, 3 * heads * size, by=0.1), "eps": 1e-2}
+    named |= {n: random(11, size // 2) for n in ("cos", "sin")}
+    named |= {f"{n}_weight": random(size) for n in "qk"}
+    check(kernels.load("normed_cache_write"), named, cache_write.normed_cache_write(**named), dtype)
+
+
 @pytest.mark.parametrize(
     ("heads", "group", "capacity", "size", "positions"),
     [
@@ -130,6 +142,8 @@ def test_decode_attention(random, dtype, heads, group, capacity, size, positions
     for scale in (None, 0.05):
         own = named | {"scale": scale}
         check(kernels.load("decode_attention"), own, decode_attention(**own), dtype)
+    for own in (named | {"window": each} for each in WINDOWS):
+        check(kernels.load("decode_attention", "windowed"), own, decode_attention(**own), dtype)
 
 
 def prompt_positions(rng, capacity, length):
@@ -146,7 +160,8 @@ def test_flash_attention_on_a_cache(random, rng, dtype, heads, group, capacity, 
     named = {name: random(4, heads, capacity, size) for name in ("k_cache", "v_cache")}
     named["q"] = random(4 * length, heads * group * size, by=2)
     named["positions"] = prompt_positions(rng, capacity, length)
-    check(kernels.load("flash_attention", "cached"), named, prompt_attention(**named), dtype)
+    for own in (named | {"window": each} for each in (0, *WINDOWS)):
+        check(kernels.load("flash_attention", "cached"), own, prompt_attention(**own), dtype)
 
 
 @pytest.mark.parametrize(
@@ -169,6 +184,8 @@ def test_prompt_attention(random, rng, dtype, heads, group, capacity, size, leng
     for scale in (None, 0.05):
         own = named | {"scale": scale}
         check(kernels.load("prompt_attention"), own, prompt_attention(**own), dtype)
+    for own in (named | {"window": each} for each in WINDOWS):
+        check(kernels.load("prompt_attention", "windowed"), own, prompt_attention(**own), dtype)
 
 
 @pytest.mark.parametrize(

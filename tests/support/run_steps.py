@@ -20,7 +20,8 @@ def main():
                     print(result.stdout, end="")
                     assert result.returncode == 0, f"{text}\n{result.stderr}"
             except Exception as error:
-                follows = stopped and isinstance(error, NameError)
+                lacks_result = isinstance(error, NameError) or "does not exist" in str(error)
+                follows = stopped and lacks_result
                 if not cause or not (cause in str(error) or follows):
                     raise
                 stopped = True

@@ -19,6 +19,8 @@ from trtmc._base.dtypes import (
 from trtmc._base.files import PathLike, check_writable
 from trtmc._base.log import say, stage, warn, with_progress
 from trtmc._base.overwrites import note_input, operation, outside_operation
+from trtmc._build import onnx_refitting
+from trtmc._build.carried_bf16 import carry_bf16
 from trtmc._build.engine_facts import describe_engine
 from trtmc._build.network_digest import network_digest
 from trtmc._build.onnx_requests import read_onnx
@@ -45,6 +47,7 @@ from trtmc._tensorrt.engine_builder import EngineBuilder
 from trtmc._tensorrt.kernel_layer import BUILT_IN_KERNELS
 from trtmc._tensorrt.network_index import NetworkIndex
 from trtmc._tensorrt.tracked_network import TrackedNetwork, track
+from trtmc.autotune import Tuner
 from trtmc.errors import GraphError, TrtmcError
 from trtmc.families import family_of
 from trtmc.families.accumulation import lift_half_matmuls
@@ -80,7 +83,8 @@ class Model:
 
 
 def _new_builder(request: BuildRequest) -> EngineBuilder:
-    if request.verify or request.optimize or request.check:
+    # Even TensorRT-RTX needs a GPU for an engine that is refittable.
+    if request.verify or request.optimize or request.check or request.refittable:
         load_tensorrt(request.backend).require_gpu()
     builder = EngineBuilder(
         backend=request.backend,
@@ -92,13 +96,22 @@ def _new_builder(request: BuildRequest) -> EngineBuilder:
     tracked.notes.set_engine_id(os.urandom(8).hex())
     if request.tf32:
         builder.config.set_flag(builder.trt.BuilderFlag.TF32)
+    if request.refittable:
+        builder.config.set_flag(builder.trt.BuilderFlag.REFIT)
     set_pool_sizes(tracked.tensorrt, builder.config, request.mem_pool_size)
     return builder
+
+
+def _carries_bf16(request: BuildRequest) -> bool:
+    """Whether it asks for bf16 from a TensorRT that has none."""
+    return find_dtype(request.precision) == BFLOAT16 and not load_tensorrt(request.backend).has_bf16
 
 
 def _has_external_weights(request: BuildRequest, checkpoint: Checkpoint) -> bool:
     if request.external_weights is not None:
         return request.external_weights
+    if _carries_bf16(request):
+        return True
     # A transform may want to read the weights, as constants.
     is_free = request.optimize and request.graph_transform is None
     return is_free and checkpoint.count_values() > _MAX_WEIGHTS_IN_ENGINES
@@ -131,11 +144,14 @@ def _from_checkpoint(request: BuildRequest) -> Model:
         capacity, max_batch, shape.vocab_size, shape.eos_token_ids, {}, min_batch, chunk
     )
     digests: list[str] = []
+    own_type = FLOAT16 if _carries_bf16(request) else dtype
 
     def networks() -> Iterator[EngineBuilder]:
         for is_decode in (False, True):
             builder, batches = _new_builder(request), (min_batch if is_decode else 1, max_batch)
-            decoder = Decoder(builder, shape, dtype, capacity, batches, is_decode, weights, chunk)
+            decoder = Decoder(
+                builder, shape, own_type, capacity, batches, is_decode, weights, chunk
+            )
             decoder.finish(family.logits(decoder))
             facts.caches.update(decoder.caches)
             if weights:
@@ -213,22 +229,31 @@ def _gpu_of(tensorrt: TensorRT) -> device.Gpu | None:
 
 
 def read_model(request: BuildRequest) -> Model:
-    if find_dtype(request.precision) == BFLOAT16:
-        if not (tensorrt := load_tensorrt(request.backend)).has_bf16:
-            raise ValueError(f"{tensorrt} has no bf16; use fp16, or TensorRT 10 or later")
+    if _carries_bf16(request):
+        is_free = request.graph_transform is None and request.external_weights is not False
+        if names_onnx(request) or not (request.optimize and is_free):
+            raise ValueError(
+                f"{load_tensorrt(request.backend)} has no bf16, but for a checkpoint with "
+                "--optimize, external weights and no transform; use fp16, or TensorRT 10 or later"
+            )
     with stage(f"Reading {request.model_dir}"):
         return _from_onnx(request) if names_onnx(request) else _from_checkpoint(request)
 
 
-def _optimize(request: BuildRequest, builder: EngineBuilder, model: Model) -> None:
-    level = request.optimization_level
-    optimize(
-        builder.network, tuner=request.tuner, optimization_level=level, timed=not model.weights
-    )
+def _optimize(request: BuildRequest, builder: EngineBuilder, model: Model) -> EngineBuilder:
+    """Returns the builder whose network has the kernels."""
+    level, is_timed = request.optimization_level, not model.weights
+    if _carries_bf16(request):
+        stand_in, builder = builder, _new_builder(request)
+        with request.tuner or Tuner() as tuner:
+            carry_bf16(stand_in, builder, tuner)
+    else:
+        optimize(builder.network, tuner=request.tuner, optimization_level=level, timed=is_timed)
     if model.weights and level is None:
         live = NetworkIndex(builder.network).live_nodes()
         if all(node.kind != "MATRIX_MULTIPLY" for node in live):  # it has no tactics to search
             builder.config.builder_optimization_level = 0
+    return builder
 
 
 def build_engine(
@@ -250,7 +275,8 @@ def build_engine(
         _verify(tracked, verified, level)
     if request.optimize:
         with stage(f"Trying trtmc's kernels in engine {index}"):
-            _optimize(request, builder, model)
+            builder = _optimize(request, builder, model)
+        tracked = track(builder.network)
     if request.scalars_as_vectors:
         make_scalars_vectors(tracked)
     facts = describe_engine(tracked, f"engine_{index}.plan")
@@ -265,6 +291,8 @@ def build_engine(
         isolate_fp32_layers(tracked)
     else:
         lift_half_matmuls(tracked)
+    if request.refittable:
+        model.files[onnx_refitting.MEMBER] = onnx_refitting.RefitRecord.of(request, tracked).text()
     with (
         stage(f"Building engine {index} with {tensorrt}, with {count} kernel layers"),
         timing_cache(tensorrt, builder.config, request.timing_cache_file),

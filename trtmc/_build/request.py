@@ -33,6 +33,7 @@ _ONLY_FOR_ONNX = (
         "sample_inputs",
         "embed_plugin",
         "scalars_as_vectors",
+        "refittable",
     ),
 )
 _LENGTHS, _BATCHES = (
@@ -40,6 +41,7 @@ _LENGTHS, _BATCHES = (
     ("max_batch_size", "min_batch_size"),
 )
 _ONLY_FOR_CHECKPOINTS = (*_LENGTHS, *_BATCHES, "external_weights")
+_NOT_REFITTABLE = ("optimize", "graph_transform", "kernels", "embed_plugin")
 
 
 @dataclass(frozen=True)
@@ -108,6 +110,7 @@ class BuildRequest:
             `graph_transform`.
         max_prefill_length: For a checkpoint, the most tokens of a prompt that are read at once. By
             default all, and with external weights 2,048.
+        refittable: Whether `trtmc.refit` is to be able to give an ONNX model's engine new weights.
 
     Raises:
         ValueError: If a field is out of range, or does not apply to this kind of model.
@@ -148,6 +151,7 @@ class BuildRequest:
     scalars_as_vectors: bool = False
     external_weights: bool | None = None
     max_prefill_length: int | None = None
+    refittable: bool = False
 
     def __post_init__(self) -> None:
         for name in ("model_dir", "output_path"):
@@ -196,6 +200,9 @@ class BuildRequest:
                 raise ValueError(f"{name} applies only with the precision fp16 or bf16; give one")
         if self.sample_inputs and not (self.check or has_16_bits):
             raise ValueError("sample_inputs serve a check, or the precision fp16 or bf16; add one")
+        for name in _NOT_REFITTABLE + ("sample_inputs",) * has_16_bits if self.refittable else ():
+            if getattr(self, name):
+                raise ValueError(f"a refit could not repeat what {name} does; leave one out")
         if self.check_tolerance is not None and not self.check:
             raise ValueError("check_tolerance applies only with a check; ask for one")
         if not 0 <= (self.check_tolerance or 0) < math.inf:

@@ -15,7 +15,7 @@ _FIELDS = (
     *("optimization_level", "verbose", "verify", "optimize", "min_batch_size", "embed_kernels"),
     *("keep_fp32", "force_precision", "tf32", "timing_cache_file", "mem_pool_size"),
     *("check", "sample_inputs", "check_tolerance", "cast", "embed_plugin", "scalars_as_vectors"),
-    *("external_weights", "max_prefill_length"),
+    *("external_weights", "max_prefill_length", "refittable"),
 )
 
 
@@ -96,6 +96,7 @@ def declare(parser: argparse.ArgumentParser) -> None:
         action="store_true",
         help="give inputs and outputs of rank 0 an axis",
     )
+    add("--refittable", action="store_true", help="let trtmc refit give the engine new weights")
     add("--check", action="store_true", help="compare the engine with ONNX Runtime in fp32")
     add("--check-tolerance", type=float, metavar="X", help="the largest relative error to accept")
     add(

@@ -1,11 +1,11 @@
-"""Gives a bundle with external weights those of another checkpoint, with no new build."""
+"""Gives a bundle the weights of another checkpoint or ONNX model, with no new build."""
 
 import argparse
 
 
 def declare(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("bundle")
-    parser.add_argument("checkpoint", help="its folder, or its name on the Hub")
+    parser.add_argument("checkpoint", help="its folder, its name on the Hub, or an .onnx file")
     parser.add_argument("-o", "--output", required=True, metavar="BUNDLE")
 
 

@@ -3,7 +3,9 @@
 It travels at the end of the engine's name, so a plan needs no second file.
 """
 
+import base64
 import json
+import zlib
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
@@ -14,7 +16,7 @@ from trtmc._tensorrt.network_index import NetworkIndex
 from trtmc._tensorrt.tracked_network import TrackedNetwork
 from trtmc.errors import GraphError, TrtmcError
 
-VERSION = 1
+_PLAIN, _PACKED = 1, 2  # its versions. The second holds a record of the first, compressed.
 _MARK = " trtmc:"
 _MAX_NAME_BYTES = 4095  # TensorRT's limit
 
@@ -34,7 +36,7 @@ class Edges:
         for place, carrier in notes.carriers.items():
             tensor = place.tensor(network)
             for node in live.intersection(index.consumers(tensor)):
-                if node.index not in notes.kernel_layers and node.index not in notes.trims:
+                if node.index not in notes.kernel_layers and node.index not in notes.movers:
                     raise GraphError(
                         f"the layer {node.layer.name!r} reads {tensor.name!r}, whose type, "
                         f"{carrier.dtype}, only kernels can read on this TensorRT; give that "
@@ -52,18 +54,20 @@ class Edges:
             return name
         number = {tensor: i for i, tensor in enumerate(sorted(tensor_names))}
         record = {
-            "version": VERSION,
+            "version": _PLAIN,
             "tensors": len(number),
             "types": [[number[each], c.dtype.name, c.row] for each, c in self.carriers.items()],
             "updates": [[number[output], number[each]] for output, each in self.updates.items()],
         }
-        name += _MARK + json.dumps(record, separators=(",", ":"))
-        if len(name.encode()) > _MAX_NAME_BYTES:
-            raise GraphError(
-                f"{len(self.carriers) + len(self.updates)} inputs and outputs are updated in place "
-                "or have a type that TensorRT lacks; an engine has room for about 150"
-            )
-        return name
+        text = json.dumps(record, separators=(",", ":"))
+        packed = base64.b64encode(zlib.compress(text.encode(), 9)).decode()
+        for each in (text, json.dumps({"version": _PACKED, "packed": packed})):
+            if len((name + _MARK + each).encode()) <= _MAX_NAME_BYTES:
+                return name + _MARK + each
+        raise GraphError(
+            f"{len(self.carriers) + len(self.updates)} inputs and outputs are updated in place "
+            "or have a type that TensorRT lacks; an engine has room for about 800"
+        )
 
     @classmethod
     def read(cls, engine_name: str, tensor_names: Iterable[str]) -> "Edges":
@@ -73,13 +77,15 @@ class Edges:
         names = sorted(tensor_names)
         try:
             record = json.loads(text)
-            if (record["version"], record["tensors"]) != (VERSION, len(names)):
+            if record["version"] == _PACKED:
+                record = json.loads(zlib.decompress(base64.b64decode(record["packed"])))
+            if (record["version"], record["tensors"]) != (_PLAIN, len(names)):
                 raise ValueError
             return cls(
                 {names[i]: Carrier(parse_dtype(dtype), row) for i, dtype, row in record["types"]},
                 {names[output]: names[source] for output, source in record["updates"]},
             )
-        except (ValueError, LookupError, TypeError):
+        except (ValueError, LookupError, TypeError, RecursionError, zlib.error):
             raise TrtmcError(
                 "the engine's record of its types is damaged, or from a newer trtmc; build it again"
             ) from None

@@ -107,7 +107,7 @@ def _counted(
             indices[own.count] = add_marked_indices(tracked, marks.value)
         rows = tracked.network.add_gather(operand.value, indices[own.count], 0).get_output(0)
         place = Place(last := tracked.network.num_layers - 1, 0)
-        tracked.notes.add_trim(last)
+        tracked.notes.add_mover(last)
         tracked.notes.add_plugin_output(place, own.dtype, operand.carrier)
         yield Operand(rows, own.counted_type, operand.carrier), place
 

@@ -61,7 +61,7 @@ class NetworkNotes:
         carriers: The true type of each tensor that travels as int32.
         unpacked: For a bool tensor that was made from a kernel's carried output, that output.
         updates: For an output that updates an input in place, that input's position in its layer.
-        trims: The gathers that cut a kernel's padded output down to its count.
+        movers: TensorRT's layers that may read a carrier, since they only move its rows.
         profiles: The optimization profiles that EngineBuilder or finalize was given.
         last_steps: What will be done to the TrackedNetwork after all swaps, and so to its trials.
         borrowed: What `keep_alive` holds.
@@ -75,7 +75,7 @@ class NetworkNotes:
         self._carriers: dict[Place, Carrier] = {}
         self._unpacked: dict[Place, Place] = {}
         self._updates: dict[Place, int] = {}
-        self._trims: set[int] = set()
+        self._movers: set[int] = set()
         self._profiles: list[ProfileShapes] = []
         self._last_steps: list[Callable[[Any], object]] = []
         self._borrowed: list[object] = []
@@ -92,7 +92,7 @@ class NetworkNotes:
         self.carriers: Mapping[Place, Carrier] = self._carriers
         self.unpacked: Mapping[Place, Place] = self._unpacked
         self.updates: Mapping[Place, int] = self._updates
-        self.trims: Container[int] = self._trims
+        self.movers: Container[int] = self._movers
         self.profiles: Sequence[ProfileShapes] = self._profiles
         self.last_steps: Sequence[Callable[[Any], object]] = self._last_steps
         self.borrowed: Sequence[object] = self._borrowed
@@ -158,8 +158,8 @@ class NetworkNotes:
     def add_unpacked(self, place: Place, carried: Place) -> None:
         self._unpacked[place] = carried
 
-    def add_trim(self, index: int) -> None:
-        self._trims.add(index)
+    def add_mover(self, index: int) -> None:
+        self._movers.add(index)
 
     def add_profile(self, shapes: ProfileShapes) -> None:
         self._profiles.append(dict(shapes))

@@ -129,8 +129,9 @@ class Decoder(Layers):
         keys = self._fixed("mask.keys", np.arange(capacity).reshape(1, 1, 1, -1), INT32)
         unseen = self.combine("mask.later", "GREATER", keys, at)
         if shape.sliding_window and shape.sliding_window < capacity:
-            last_readers = np.arange(capacity).reshape(1, 1, 1, -1) + shape.sliding_window - 1
-            ends = self._fixed("mask.window.ends", last_readers, INT32)
+            size = self._fixed("mask.window.size", [[[[shape.sliding_window]]]], INT32)
+            before = self._fixed("mask.window.keys", [[[np.arange(capacity) - 1]]], INT32)
+            ends = self.add("mask.window.ends", before, size)
             too_old = self.combine("mask.window", "GREATER", at, ends)
             unseen = self.combine("mask.unseen", "OR", unseen, too_old)
         hidden = self._fixed("mask.hidden", np.full((1, 1, 1, 1), _MASKED), FLOAT32)

@@ -68,7 +68,7 @@ class WeightFile:
         key: tuple[str, object] = name, values
         if isinstance(values, np.ndarray):
             values = converted(name, values, self._dtype)
-            key = name, (values.shape, hashlib.sha256(values.data).digest())
+            key = name, (values.shape, hashlib.sha256(values.view(np.uint8).data).digest())
         if key not in self._offsets:
             self._offsets[key] = self.size
             self._contents.append((name, values))

@@ -92,6 +92,11 @@ def _comparable(value: Any) -> Any:
     return value
 
 
+def settings_of(layer: Any, kind: str, inputs: list[Any]) -> dict[str, Any]:
+    """Returns a layer's settings but its weights, as values that can be compared."""
+    return {name: _comparable(getattr(layer, name)) for name in _settings(layer, kind, inputs)}
+
+
 def clone_layer(network: Any, old: Any, kind: str, inputs: list[Any], dtype: DType | None) -> Any:
     """Adds a copy of a layer to another network.
 

@@ -5,6 +5,7 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
+from trtmc._tensorrt.weight_inputs import weight_name
 from trtmc.graph.graph_view import GraphView
 
 
@@ -43,7 +44,8 @@ def named_instances(
 ) -> list[tuple[dict[str, Any], list[Any]]]:
     """Returns each instance's inputs and outputs. A replaced input gives way to its successor."""
     made = (tensor for node in view.in_order(view.nodes) for tensor in node.outputs)
-    tensors = {each.name: each for each in (*view.inputs(), *made)}
+    tensors = {weight_name(each.name): each for each in view.inputs()}
+    tensors |= {each.name: each for each in (*view.inputs(), *made)}
     first = re.compile("(.*)".join(map(re.escape, pattern.outputs[0].split("*"))), re.DOTALL)
     instances = []
     for found in filter(None, map(first.fullmatch, tensors)):

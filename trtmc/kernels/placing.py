@@ -36,13 +36,18 @@ def _proposal(graph: Graph, rewrite: Rewrite, match: Match) -> Proposal | None:
         if (values := graph.values(inputs[name])) is None or values.ndim < 2:
             return None
         inputs[name] = values.swapaxes(-1, -2)
+    scalars = match.scalars | rewrite.scalars
+    for name in rewrite.numbers:
+        if (values := graph.values(inputs.pop(name))) is None or values.size != 1:
+            return None
+        scalars[name] = values.item()
     if rewrite.includes_fp32_cast:
         readers = graph.readers(outputs[0])
         if len(readers) != 1 or not hasattr(readers[0], "to_type"):
             return None
         outputs[0] = readers[0].get_output(0)
     kernel = load_once(rewrite.library, rewrite.function)
-    return Proposal(kernel, inputs, outputs, match.scalars | rewrite.scalars)
+    return Proposal(kernel, inputs, outputs, scalars)
 
 
 def _rivals(rewrites: Sequence[Rewrite]) -> list[list[Rewrite]]:

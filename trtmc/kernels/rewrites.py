@@ -32,6 +32,7 @@ class Rewrite:
     function: str
     scalars: dict[str, Any]
     transposed: list[str]
+    numbers: list[str]
     includes_fp32_cast: bool
     unless: list[str]
     alone: bool
