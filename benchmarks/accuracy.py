@@ -3,6 +3,7 @@
 import itertools
 import subprocess
 from collections.abc import Mapping
+from typing import Any
 
 import trtmc
 from benchmarks.divergence import LIMIT, OPTIMIZED_LIMIT, compare_bundle, verdict
@@ -10,7 +11,12 @@ from benchmarks.engine_jobs import build_bundles
 from benchmarks.libraries import ROOT
 from benchmarks.report import Report, Settings
 
-SIDES = {"TensorRT": LIMIT, "trtmc": OPTIMIZED_LIMIT}
+# Each side's limit, and its options. The first is the default wherever TensorRT is not 8.6.
+SIDES: dict[str, tuple[float, dict[str, Any]]] = {
+    "TensorRT with fp32 accumulation": (LIMIT, {"fp32_accumulation": True}),
+    "TensorRT": (LIMIT, {"fp32_accumulation": False}),
+    "trtmc": (OPTIMIZED_LIMIT, {"optimize": True}),
+}
 
 
 def run_torch_script(settings: Settings, name: str, *arguments: object) -> None:
@@ -31,7 +37,7 @@ def measure(settings: Settings, checkpoints: Mapping[str, str]) -> Report:
             precision="fp16",
             max_sequence_length=1024,
             optimization_level=settings.optimization_level,
-            optimize=side == "trtmc",
+            **SIDES[side][1],
         )
         for model, side in itertools.product(checkpoints, SIDES)
     }
@@ -39,7 +45,7 @@ def measure(settings: Settings, checkpoints: Mapping[str, str]) -> Report:
     summary, rows = {}, []
     for (model, side), request in requests.items():
         own = compare_bundle(request.output_path, settings.folder / f"{model}.npz")
-        summary[f"{model}, {side}"] = verdict(own, SIDES[side])
+        summary[f"{model}, {side}"] = verdict(own, SIDES[side][0])
         rows += [{"model": model, "side": side} | each for each in own]
     return Report(summary, rows, failed=not all(each["passes"] for each in summary.values()))
 

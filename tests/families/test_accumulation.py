@@ -1,17 +1,19 @@
-"""The matmuls that TensorRT 8.6 gets with a leading axis."""
+"""The forms in which TensorRT gets a family's fp16 matmuls, and what they sum in."""
 
 import numpy as np
 import pytest
 
 from tests.support import llama
 from tests.support.engines import need_builder
+from tests.support.models import build, check_logits
 from tests.support.network_in_numpy import evaluate
 from trtmc import BuildRequest
 from trtmc._build.builder import read_model
-from trtmc._tensorrt.adapter import TensorRT
+from trtmc._tensorrt.adapter import TensorRT, load_tensorrt
 from trtmc._tensorrt.network_index import NetworkIndex
 from trtmc._tensorrt.tracked_network import track
-from trtmc.families.accumulation import lift_half_matmuls
+from trtmc.families.accumulation import accumulate_in_fp32, lift_half_matmuls
+from trtmc.graph import Graph
 
 
 def ranks_of_matmuls(network):
@@ -33,3 +35,30 @@ def test_half_matmuls_get_rank_3_and_compute_the_same(precision, ranks, tmp_path
     assert ranks_of_matmuls(builder.network) == ranks
     np.testing.assert_allclose(evaluate(builder.network, inputs)["logits"], before, atol=1e-3)
     builder.build()
+
+
+def test_held_to_fp32_they_compute_the_same(tmp_path):
+    need_builder()
+    llama.write_checkpoint(tmp_path, np.float16)
+    network = next(read_model(BuildRequest(tmp_path, tmp_path / "b")).networks).network
+    inputs = {"token_ids": [[5, 9, 2]], "positions": [[0, 1, 2]], "last_token": [2]}
+    inputs = {name: np.array(each) for name, each in inputs.items()}
+    before = evaluate(network, inputs)["logits"]
+    accumulate_in_fp32(track(network))
+    gemms = [n for n in NetworkIndex(network).live_nodes() if n.kind == "MATRIX_MULTIPLY"]
+    assert [Graph(network).dtype(node.outputs[0]) for node in gemms] == ["float32"] * 19
+    np.testing.assert_allclose(evaluate(network, inputs)["logits"], before, atol=2e-2)
+
+
+@pytest.mark.parametrize("is_external", [False, True])
+def test_fp32_accumulation_widens_the_weights_only_on_8_6(tmp_path, rng, is_external):
+    need_builder()
+    options = {"hidden_size": 512, "intermediate_size": 2048, "num_hidden_layers": 1}
+    model = llama.write_checkpoint(tmp_path, np.float16, **options)
+    sizes = [
+        build(tmp_path, fp32_accumulation=each, external_weights=is_external).stat().st_size
+        for each in (False, True)
+    ]
+    is_widened = not (load_tensorrt().fuses_casts_into_gemms or is_external)
+    assert sizes[1] / sizes[0] == pytest.approx(1 + is_widened, rel=0.15)
+    check_logits(tmp_path / "bundle", lambda tokens: llama.logits(*model, tokens), rng, 1e-2)

@@ -50,7 +50,7 @@ from trtmc._tensorrt.tracked_network import TrackedNetwork, track
 from trtmc.autotune import Tuner
 from trtmc.errors import GraphError, TrtmcError
 from trtmc.families import family_of
-from trtmc.families.accumulation import lift_half_matmuls
+from trtmc.families.accumulation import accumulate_in_fp32, lift_half_matmuls
 from trtmc.families.checkpoint import Checkpoint
 from trtmc.families.decoder import Decoder, DecoderShape
 from trtmc.families.weights import WeightFile
@@ -117,6 +117,19 @@ def _has_external_weights(request: BuildRequest, checkpoint: Checkpoint) -> bool
     return is_free and checkpoint.count_values() > _MAX_WEIGHTS_IN_ENGINES
 
 
+def _accumulation_step(request: BuildRequest) -> Callable[[TrackedNetwork], None]:
+    is_free = load_tensorrt(request.backend).fuses_casts_into_gemms
+    is_wanted = is_free if request.fp32_accumulation is None else request.fp32_accumulation
+    return accumulate_in_fp32 if is_wanted else lift_half_matmuls
+
+
+def _set_accumulation(request: BuildRequest, builder: EngineBuilder) -> None:
+    tracked, step = track(builder.network), _accumulation_step(request)
+    if step is accumulate_in_fp32 and not has_fp32_gemms(tracked):
+        builder.config.set_flag(builder.trt.BuilderFlag.TF32)  # it has all of fp16's digits
+    step(tracked)
+
+
 def _capacity(request: BuildRequest, checkpoint: Checkpoint, shape: DecoderShape) -> int:
     capacity = request.max_sequence_length or min(
         shape.usual_length or shape.max_positions, shape.max_positions
@@ -153,6 +166,7 @@ def _from_checkpoint(request: BuildRequest) -> Model:
                 builder, shape, own_type, capacity, batches, is_decode, weights, chunk
             )
             decoder.finish(family.logits(decoder))
+            track(builder.network).notes.add_last_steps(_accumulation_step(request))
             facts.caches.update(decoder.caches)
             if weights:
                 digests.append(network_digest(track(builder.network)))
@@ -290,7 +304,7 @@ def build_engine(
     if names_onnx(request):
         isolate_fp32_layers(tracked)
     else:
-        lift_half_matmuls(tracked)
+        _set_accumulation(request, builder)
     if request.refittable:
         model.files[onnx_refitting.MEMBER] = onnx_refitting.RefitRecord.of(request, tracked).text()
     with (

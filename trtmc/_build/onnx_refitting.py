@@ -13,6 +13,7 @@ from trtmc._base.log import list_names
 from trtmc._base.records import JsonFormat
 from trtmc._build.request import BuildRequest, Profile
 from trtmc._tensorrt.execution import LoadedEngine
+from trtmc._tensorrt.kernel_layer import BUILT_IN_KERNELS
 from trtmc._tensorrt.network_index import Node
 from trtmc._tensorrt.tracked_network import TrackedNetwork
 from trtmc.errors import CheckpointError, GraphError
@@ -47,7 +48,9 @@ class RefitRecord:
     @classmethod
     def of(cls, request: BuildRequest, tracked: TrackedNetwork) -> "RefitRecord":
         view = NetworkView(tracked)
-        if plugins := [node.name for node in view.nodes if node.kind.startswith("PLUGIN")]:
+        own = {i for i, name in tracked.notes.kernel_layers.items() if name in BUILT_IN_KERNELS}
+        others = (node for node in view.nodes if node.index not in own)
+        if plugins := [node.name for node in others if node.kind.startswith("PLUGIN")]:
             raise GraphError(
                 f"a refittable model can have no kernel or other plugin, but this has "
                 f"{list_names(plugins)}"
@@ -111,11 +114,12 @@ def _weights(view: NetworkView) -> Iterator[tuple[str, np.ndarray]]:
 def refit_plan(plan: Any, tracked: TrackedNetwork, old: RefitRecord, new: RefitRecord) -> Any:
     """Returns a plan with the weights of a network, whose record is `new`."""
     tensorrt, view = tracked.tensorrt, NetworkView(tracked)
-    weights = dict(_weights(view))
+    # TensorRT 8.6 lists constants of bool as refittable, and then refuses them.
+    weights = {key: each for key, each in _weights(view) if each.dtype != bool}
     engine = LoadedEngine(tensorrt, plan).engine
     refitter = tensorrt.module.Refitter(engine, tensorrt.logger)
-    places = zip(*refitter.get_all(), strict=True)
-    refittable = {_key(name, role.name): (name, role) for name, role in places}
+    places = {_key(n, role.name): (n, role) for n, role in zip(*refitter.get_all(), strict=True)}
+    refittable = places.keys() & weights.keys()
     dead = {node.name for node in set(view.nodes) - view.live_nodes()}
     changed = [key for key, each in new.weights.items() if old.weights.get(key) != each]
     if fixed := [k for k in changed if k not in refittable and k.rpartition(" (")[0] not in dead]:
@@ -124,8 +128,8 @@ def refit_plan(plan: Any, tracked: TrackedNetwork, old: RefitRecord, new: RefitR
             "build it anew"
         )
     # TensorRT may have fused a weight that changed with one that did not, and then wants both.
-    for key in refittable.keys() & weights.keys():
-        if not refitter.set_weights(*refittable[key], weights[key]):
+    for key in refittable:
+        if not refitter.set_weights(*places[key], weights[key]):
             raise tensorrt.failure(f"refused the weights of {key}")
     if not refitter.refit_cuda_engine():
         raise tensorrt.failure("could not refit the engine")

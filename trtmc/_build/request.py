@@ -40,7 +40,7 @@ _LENGTHS, _BATCHES = (
     ("max_sequence_length", "max_prefill_length"),
     ("max_batch_size", "min_batch_size"),
 )
-_ONLY_FOR_CHECKPOINTS = (*_LENGTHS, *_BATCHES, "external_weights")
+_ONLY_FOR_CHECKPOINTS = (*_LENGTHS, *_BATCHES, "external_weights", "fp32_accumulation")
 _NOT_REFITTABLE = ("optimize", "graph_transform", "kernels", "embed_plugin")
 
 
@@ -111,6 +111,8 @@ class BuildRequest:
         max_prefill_length: For a checkpoint, the most tokens of a prompt that are read at once. By
             default all, and with external weights 2,048.
         refittable: Whether `trtmc.refit` is to be able to give an ONNX model's engine new weights.
+        fp32_accumulation: Whether TensorRT's matmuls must accumulate in fp32, for a checkpoint in
+            fp16. By default they must, but on TensorRT 8.6, where that doubles the weights' size.
 
     Raises:
         ValueError: If a field is out of range, or does not apply to this kind of model.
@@ -152,6 +154,7 @@ class BuildRequest:
     external_weights: bool | None = None
     max_prefill_length: int | None = None
     refittable: bool = False
+    fp32_accumulation: bool | None = None
 
     def __post_init__(self) -> None:
         for name in ("model_dir", "output_path"):
@@ -165,8 +168,9 @@ class BuildRequest:
             raise ValueError("graph_transform must be a function of (network, engine_index)")
         check_tuner(self.tuner)
         check_optimization_level(self.optimization_level)
-        if not isinstance(self.external_weights, bool | None):
-            raise ValueError(f"external_weights is {self.external_weights!r}; use True or False")
+        for name in ("external_weights", "fp32_accumulation"):
+            if not isinstance(getattr(self, name), bool | None):
+                raise ValueError(f"{name} is {getattr(self, name)!r}; use True or False")
         for name in (*_LENGTHS, *_BATCHES):
             if (size := getattr(self, name)) is None and name in _LENGTHS:
                 continue

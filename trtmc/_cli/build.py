@@ -15,7 +15,7 @@ _FIELDS = (
     *("optimization_level", "verbose", "verify", "optimize", "min_batch_size", "embed_kernels"),
     *("keep_fp32", "force_precision", "tf32", "timing_cache_file", "mem_pool_size"),
     *("check", "sample_inputs", "check_tolerance", "cast", "embed_plugin", "scalars_as_vectors"),
-    *("external_weights", "max_prefill_length", "refittable"),
+    *("external_weights", "max_prefill_length", "refittable", "fp32_accumulation"),
 )
 
 
@@ -72,6 +72,11 @@ def declare(parser: argparse.ArgumentParser) -> None:
     add("--max-prefill-length", type=int, metavar="N", help="a longer prompt is read in chunks")
     add("--max-batch-size", type=int, default=1, metavar="N")
     add("--min-batch-size", type=int, default=1, metavar="N", help="a smaller one is padded")
+    add(
+        "--fp32-accumulation",
+        action=argparse.BooleanOptionalAction,
+        help="hold TensorRT's fp16 matmuls to sums in fp32; by default, but on TensorRT 8.6",
+    )
     add(
         "--external-weights",
         action=argparse.BooleanOptionalAction,

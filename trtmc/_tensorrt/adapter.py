@@ -96,6 +96,11 @@ class TensorRT:
         return self._old
 
     @property
+    def fuses_casts_into_gemms(self) -> bool:
+        """Whether an fp32 matmul of values that were fp16 is one GEMM that reads them as fp16."""
+        return not self._old
+
+    @property
     def has_bf16(self) -> bool:
         return not self._old
 

@@ -9,7 +9,6 @@ import numpy as np
 from trtmc._base.dtypes import FLOAT32, INT32, DType, parse_dtype
 from trtmc._tensorrt.engine_builder import EngineBuilder
 from trtmc._tensorrt.profiles import ShapeRange
-from trtmc.families.accumulation import lift_half_matmuls
 from trtmc.families.layers import Layers, Values
 from trtmc.families.weights import WeightFile
 
@@ -105,7 +104,6 @@ class Decoder(Layers):
         self._tracked.notes.set_make_input(
             functools.partial(_sample_positions, capacity, is_decode)
         )
-        self._tracked.notes.add_last_steps(lift_half_matmuls)
         longest = 1 if is_decode else prefill_length or capacity
         lengths = 1, min(_OPT_PROMPT_LENGTH, longest), longest
         tokens = list(zip(self._batches, lengths, strict=True))
