@@ -9,11 +9,11 @@ import os
 import time
 from collections.abc import Iterable
 
-from trtmc._build import builder
+from trtmc._build import builder, reading
 from trtmc._build.request import BuildRequest
 from trtmc._bundle.bundle import EngineFacts
 
-_Built = tuple[builder.Model, EngineFacts, bytes]
+_Built = tuple[reading.Model, EngineFacts, bytes]
 
 _BYTES_A_BUILD = 9 << 30  # it takes 6 GiB, and the other parts are building too
 
@@ -21,7 +21,7 @@ _BYTES_A_BUILD = 9 << 30  # it takes 6 GiB, and the other parts are building too
 def _build(request: BuildRequest, index: int) -> _Built:
     start = time.monotonic()
     with open(f"{request.output_path}.{index}.log", "w", 1) as log, contextlib.redirect_stderr(log):
-        model = builder.read_model(request)
+        model = reading.read_model(request)
         network = next(itertools.islice(model.networks, index, None))
         facts, plan = builder.build_engine(request, model, network, index, {})
         print(f"It took {time.monotonic() - start:.0f} s", file=log)

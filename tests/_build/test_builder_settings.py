@@ -7,7 +7,7 @@ import trtmc
 from tests.support.engines import need_builder
 from tests.support.files import command
 from tests.support.onnx_models import build_bundle, load_engine, reference, write_model
-from trtmc._build import builder
+from trtmc._build import reading
 from trtmc._tensorrt.adapter import load_tensorrt
 
 
@@ -20,7 +20,7 @@ def model(tmp_path, rng):
 
 def config_of(model, **options):
     request = trtmc.BuildRequest(model, "unused", opt_shapes="x:1x8x9x9", **options)
-    return next(builder.read_model(request).networks).config
+    return next(reading.read_model(request).networks).config
 
 
 @pytest.mark.parametrize(("tf32", "said"), [(False, "without TF32"), (True, "may use TF32")])

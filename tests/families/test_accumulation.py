@@ -8,7 +8,7 @@ from tests.support.engines import need_builder
 from tests.support.models import build, check_logits
 from tests.support.network_in_numpy import evaluate
 from trtmc import BuildRequest
-from trtmc._build.builder import read_model
+from trtmc._build.reading import read_model
 from trtmc._tensorrt.adapter import TensorRT, load_tensorrt
 from trtmc._tensorrt.network_index import NetworkIndex
 from trtmc._tensorrt.tracked_network import track

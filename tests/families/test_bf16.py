@@ -83,5 +83,5 @@ def test_what_would_need_tensorrts_own_layers_is_refused(tmp_path):
     with pytest.raises(GraphError, match="no kernel takes the place of embedding;"):
         build(tmp_path, **BF16)
     for options in ({"optimize": False}, {"graph_transform": print}, {"external_weights": False}):
-        with pytest.raises(ValueError, match="has no bf16, but for a checkpoint with --optimize"):
+        with pytest.raises(ValueError, match="has no bf16, except for a checkpoint with"):
             build(tmp_path, **BF16 | options)

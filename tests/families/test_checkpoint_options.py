@@ -11,7 +11,7 @@ from tests.support.engines import need_builder
 from tests.support.files import FIXTURES
 from trtmc import BuildRequest, graph
 from trtmc._base.records import from_record
-from trtmc._build.builder import read_model
+from trtmc._build.reading import read_model
 from trtmc.errors import CheckpointError
 from trtmc.families.rope import RopeConfig
 

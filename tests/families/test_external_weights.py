@@ -16,7 +16,7 @@ from tests.support.files import ROOT, command
 from tests.support.models import build, check_logits, kernels_in, let_swaps_gain
 from tests.support.network_in_numpy import evaluate
 from tests.support.stock_tools import stock_python
-from trtmc._build import builder
+from trtmc._build import reading
 from trtmc._bundle.bundle import Bundle
 from trtmc._cuda import device
 from trtmc.errors import BundleError, CheckpointError, TrtmcError
@@ -48,7 +48,7 @@ def test_the_networks_and_their_file_in_numpy(tmp_path, rng, tied):
     need_builder()
     options = {"tie_word_embeddings": tied, "attention_bias": True}
     config, weights = llama.write_checkpoint(tmp_path, **options)
-    model = builder.read_model(trtmc.BuildRequest(tmp_path, tmp_path / "b", external_weights=True))
+    model = reading.read_model(trtmc.BuildRequest(tmp_path, tmp_path / "b", external_weights=True))
     prefill, decode = model.networks
     stored = np.frombuffer(b"".join(model.weights.blocks()), "f")
     count = sum(each.size for each in weights.values())
@@ -109,10 +109,10 @@ def test_a_large_model_has_them_with_optimize_and_no_transform(tmp_path, monkeyp
 
     def has_them(optimize=True, **options):
         request = trtmc.BuildRequest(tmp_path, "b", optimize=optimize, **options)
-        return bool(builder.read_model(request).weights)
+        return bool(reading.read_model(request).weights)
 
     assert not has_them()
-    monkeypatch.setattr(builder, "_MAX_WEIGHTS_IN_ENGINES", 1000)
+    monkeypatch.setattr(reading, "_MAX_WEIGHTS_IN_ENGINES", 1000)
     assert has_them() and not has_them(optimize=False)
     assert not has_them(external_weights=False) and not has_them(graph_transform=print)
 

@@ -12,7 +12,7 @@ from tests.support.gpt2 import write_tokenizer
 from tests.support.models import build, kernels_in, let_swaps_gain
 from tests.support.network_in_numpy import evaluate
 from trtmc import BuildRequest
-from trtmc._build.builder import read_model
+from trtmc._build.reading import read_model
 from trtmc.errors import CheckpointError
 from trtmc.kernels import optimize
 from trtmc.runtime import TextGenerator

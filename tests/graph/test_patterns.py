@@ -13,7 +13,7 @@ from tests.support.gpt2 import write_checkpoint
 from tests.support.onnx_models import torch_exports, write_model
 from trtmc import graph
 from trtmc._base.dtypes import FLOAT16
-from trtmc._build.builder import read_model
+from trtmc._build.reading import read_model
 from trtmc._onnx.parsing import parse_model
 from trtmc._tensorrt.tracked_network import track
 from trtmc.errors import GraphError

@@ -7,8 +7,9 @@ from trtmc._base.members import MANIFEST, ZipMembers, damaged
 from trtmc._base.overwrites import operation
 from trtmc._base.records import OtherVersionError
 from trtmc._build import onnx_refitting
-from trtmc._build.builder import read_model, write_and_report
+from trtmc._build.builder import write_and_report
 from trtmc._build.onnx_refitting import RefitRecord, refit_plan
+from trtmc._build.reading import read_model
 from trtmc._build.request import BuildRequest
 from trtmc._bundle.bundle import TOKENIZER_FILES, WEIGHTS, Bundle, DecoderFacts
 from trtmc._onnx.precision.parsed_layers import isolate_fp32_layers

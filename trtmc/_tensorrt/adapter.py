@@ -92,7 +92,7 @@ class TensorRT:
 
     @property
     def sums_plain_matrices_in_fp16(self) -> bool:
-        """Whether an fp16 matmul of rank 2 is much less exact than one of rank 3."""
+        """Whether an fp16 matmul of rank 2 is more often summed in fp16 than one of rank 3."""
         return self._old
 
     @property
