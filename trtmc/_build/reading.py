@@ -177,11 +177,13 @@ def _report_tf32(request: BuildRequest) -> None:
 
 def read_model(request: BuildRequest) -> Model:
     if carries_bf16(request):
-        is_free = request.graph_transform is None and request.external_weights is not False
-        if names_onnx(request) or not (request.optimize and is_free):
+        lack, advice = f"{load_tensorrt(request.backend)} has no bf16", "TensorRT 10 or later"
+        if names_onnx(request):
+            raise ValueError(f"{lack}; use fp16, or {advice}")
+        if not request.optimize or request.graph_transform or request.external_weights is False:
             raise ValueError(
-                f"{load_tensorrt(request.backend)} has no bf16, except for a checkpoint with "
-                "--optimize, external weights and no transform; use fp16, or TensorRT 10 or later"
+                f"{lack}, except for a checkpoint with --optimize, external weights and no "
+                f"transform; use fp16, or {advice}"
             )
     with stage(f"Reading {request.model_dir}"):
         return _from_onnx(request) if names_onnx(request) else _from_checkpoint(request)
