@@ -15,8 +15,10 @@ from benchmarks.report import Report, Row, Settings
 from benchmarks.timing import ratio_of, spreads
 from benchmarks.torch_graphs import graphed
 from trtmc import kernels
+from trtmc._cuda import device, probes
 from trtmc._cuda.timing import Work
 from trtmc.autotune import Tuner
+from trtmc.runtime import DeviceArray
 
 # The query heads, the cache's heads, and their size.
 MODELS = {"GPT-2": (12, 12, 64), "SmolLM2-135M": (9, 3, 64), "Llama-3-8B": (32, 8, 128)}
@@ -40,6 +42,14 @@ def _prepare(model: str, batch: int, length: int) -> tuple[Any, ...]:
     return (q.view(batch, -1), k, v), graphs, theirs(q.float(), k.float(), v.float())
 
 
+def _plain_read(size: int) -> Work:
+    """Returns a kernel that does nothing but read that many bytes, which no attention can beat."""
+    zeros = DeviceArray.empty((size,), "uint8")
+    zeros.fill(0)
+    graph = device.Graph(lambda stream: probes.read_all(zeros, stream))
+    return lambda stream, _alive=zeros: graph.launch(stream)  # type: ignore[misc]
+
+
 def _measure(tuner: Tuner, tensors: Any, graphs: dict[str, tuple[Work, Any]], exact: Any) -> Row:
     batch, heads, length, size = tensors[1].shape
     positions = np.full(batch, length - 1, np.int32)
@@ -50,8 +60,11 @@ def _measure(tuner: Tuner, tensors: Any, graphs: dict[str, tuple[Work, Any]], ex
     for name, (replay, result) in graphs.items():
         replay(0)
         assert (result.reshape(exact.shape) - exact).norm() < 2e-3 * exact.norm(), name
-    times = spreads({name: replay for name, (replay, _) in graphs.items()})
+    runs = {name: replay for name, (replay, _) in graphs.items()}
+    times = spreads(runs | {"read": _plain_read(2 * tensors[1].nbytes)})
+    read = times.pop("read")
     row = {"us": times, "ratio": ratio_of(times), "config": tuner.reports[-1].best}
+    row |= {"read, us": read, "share of a read": read["median"] / times["trtmc"]["median"]}
     return row | {"bytes a second": 2e6 * tensors[1].nbytes / times["trtmc"]["median"]}
 
 
@@ -68,9 +81,10 @@ def run(settings: Settings) -> Report:
         for n in BATCHES
     }
     bandwidth = bytes_per_second()
-    shares = {
-        f"{row['model']}, largest cache, share of the bandwidth": row["bytes a second"] / bandwidth
-        for row in rows
-        if (row["batch"], row["tokens"]) == (BATCHES[-1], LENGTHS[-1])
-    }
+    shares = {}
+    for row in rows:
+        if (row["batch"], row["tokens"]) == (BATCHES[-1], LENGTHS[-1]):
+            lead = f"{row['model']}, largest cache, share of"
+            shares[f"{lead} the bandwidth"] = row["bytes a second"] / bandwidth
+            shares[f"{lead} a read"] = row["share of a read"]
     return Report(lowest | shares, rows)

@@ -38,7 +38,9 @@ def attention_kernel(name, title, order, signature, search):
     hosted_kernel(
         name = name,
         hdrs = ["problem.h"],
+        copts = ["--expt-relaxed-constexpr"],
         device_deps = ["//kernels/parts:device"],
+        device_hdrs = native.glob(["*.cuh"], allow_empty = True),
         host_deps = ["//kernels/attention:host"],
         searches = {"run": search, "windowed": search},
         signatures = {"run": signature.format(""), "windowed": signature.format("window: int = 0, ")},

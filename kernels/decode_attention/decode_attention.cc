@@ -1,9 +1,10 @@
-// The host half: check the arguments, and launch over the splits and then to merge them.
+// The host half: check the arguments, launch over the splits, and if need be merge them.
 #include <tvm/ffi/function.h>
 
 #include "kernels/attention/kv_cache.h"
 #include "kernels/decode_attention/problem.h"
 #include "kernels/parts/dependent_launch.h"
+#include "kernels/parts/hopper_launch.h"
 
 TVM_FFI_EMBED_CUBIN(decode_attention);
 
@@ -11,6 +12,32 @@ namespace attention {
 namespace {
 
 using namespace kernels;
+
+constexpr int kMaxSplitBytes = kGroup * kMaxParts * part_pitch(128) * sizeof(float);
+
+tvm::ffi::CubinKernel named(const char* name) {
+  return TVM_FFI_EMBED_CUBIN_GET_KERNEL(decode_attention, name);
+}
+
+void start(Problem& p, int batch, int warps, bool is_fp16, int device) {
+  static KernelCache cache(named);
+  const auto kernel = [&](const std::string& name) -> const tvm::ffi::CubinKernel& {
+    return cache.get("decode_attention_" + name + (is_fp16 ? "_fp16" : "_bf16"), kMaxSplitBytes,
+                     device);
+  };
+  int capability;
+  TVM_FFI_CHECK_CUBIN_LAUNCHER_CUDA_ERROR(trtmc::known_capability(device, &capability));
+  // Clusters of other sizes would leave multiprocessors idle.
+  p.is_clustered = capability == 90 && (p.splits == 2 || p.splits == 4 || p.splits == kMaxParts);
+  const int size = p.size > 64 ? 128 : 64, cluster = p.is_clustered ? p.splits : 1;
+  const int parts = p.is_clustered ? std::min(p.group, kGroup) * p.splits : 0;
+  const tvm::ffi::dim3 grid(p.heads * ceil_div(p.group, kGroup), batch, p.splits);
+  launch_dependent(kernel(std::to_string(size)), device, grid, 32 * warps, &p,
+                   parts * part_pitch(size) * sizeof(float), cluster);
+  if (p.splits > cluster)
+    launch_dependent(kernel("merge"), device, tvm::ffi::dim3(batch * p.heads * p.group),
+                     32 * ceil_div(p.size, 32), &p);
+}
 
 void windowed(TensorView q, TensorView k_cache, TensorView v_cache, TensorView positions,
               TensorView partials, TensorView y, tvm::ffi::Optional<double> scale, int64_t window,
@@ -34,21 +61,7 @@ void windowed(TensorView q, TensorView k_cache, TensorView v_cache, TensorView p
             int(splits),
             cache.slots_in(window),
             cache.base2_scale(scale)};
-
-  const auto named = [](const char* name) {
-    return TVM_FFI_EMBED_CUBIN_GET_KERNEL(decode_attention, name);
-  };
-  static const tvm::ffi::CubinKernel all[2][3] = {
-      {named("decode_attention_64_bf16"), named("decode_attention_128_bf16"),
-       named("decode_attention_merge_bf16")},
-      {named("decode_attention_64_fp16"), named("decode_attention_128_fp16"),
-       named("decode_attention_merge_fp16")}};
-  const int device = q.device().device_id;
-  const tvm::ffi::dim3 grid(heads, splits * ceil_div(group, kGroup), batch);
-  launch_dependent(all[cache.is_fp16][size > 64], device, grid, 32 * warps, &p);
-  if (splits > 1)
-    launch_dependent(all[cache.is_fp16][2], device, tvm::ffi::dim3(queries),
-                     32 * ceil_div(size, 32), &p);
+  start(p, batch, warps, cache.is_fp16, q.device().device_id);
 }
 
 void run(TensorView q, TensorView k_cache, TensorView v_cache, TensorView positions,
