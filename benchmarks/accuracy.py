@@ -11,10 +11,12 @@ from benchmarks.engine_jobs import build_bundles
 from benchmarks.libraries import ROOT
 from benchmarks.report import Report, Settings
 
-# Each side's limit, and its options. The first is the default wherever TensorRT is not 8.6.
+# It gives up the limit for speed, so it is only reported.
+_OPTED_OUT = "TensorRT, free to accumulate in fp16"
+# Each side's limit, and its options.
 SIDES: dict[str, tuple[float, dict[str, Any]]] = {
-    "TensorRT with fp32 accumulation": (LIMIT, {"fp32_accumulation": True}),
-    "TensorRT": (LIMIT, {"fp32_accumulation": False}),
+    "TensorRT": (LIMIT, {}),
+    _OPTED_OUT: (LIMIT, {"fp32_accumulation": False}),
     "trtmc": (OPTIMIZED_LIMIT, {"optimize": True}),
 }
 
@@ -47,7 +49,8 @@ def measure(settings: Settings, checkpoints: Mapping[str, str]) -> Report:
         own = compare_bundle(request.output_path, settings.folder / f"{model}.npz")
         summary[f"{model}, {side}"] = verdict(own, SIDES[side][0])
         rows += [{"model": model, "side": side} | each for each in own]
-    return Report(summary, rows, failed=not all(each["passes"] for each in summary.values()))
+    held = [own for name, own in summary.items() if not name.endswith(_OPTED_OUT)]
+    return Report(summary, rows, failed=not all(each["passes"] for each in held))
 
 
 def run(settings: Settings) -> Report:

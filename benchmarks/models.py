@@ -34,6 +34,7 @@ def _requests(
         max_batch_size=batch,
         optimization_level=settings.optimization_level,
         optimize=side == "trtmc",
+        fp32_accumulation=False if side == "TensorRT" else None,  # its fastest
     )
     # Where only the steps are timed, one quick engine fills the cache for both sides.
     quick: dict[str, Any] = {

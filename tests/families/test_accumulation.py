@@ -57,7 +57,7 @@ def test_fp32_accumulation_widens_the_weights_only_on_8_6(tmp_path, rng, is_exte
     model = llama.write_checkpoint(tmp_path, np.float16, **options)
     sizes = [
         build(tmp_path, fp32_accumulation=each, external_weights=is_external).stat().st_size
-        for each in (False, True)
+        for each in (False, None)  # it is the default
     ]
     is_widened = not (load_tensorrt().fuses_casts_into_gemms or is_external)
     assert sizes[1] / sizes[0] == pytest.approx(1 + is_widened, rel=0.15)

@@ -95,8 +95,9 @@ def _has_external_weights(request: BuildRequest, checkpoint: Checkpoint) -> bool
 
 
 def accumulation_step(request: BuildRequest) -> Callable[[TrackedNetwork], None]:
-    is_free = load_tensorrt(request.backend).fuses_casts_into_gemms
-    is_wanted = is_free if request.fp32_accumulation is None else request.fp32_accumulation
+    is_wanted = request.fp32_accumulation
+    if is_wanted is None:  # where it has a price, --optimize leaves accuracy to its kernels
+        is_wanted = load_tensorrt(request.backend).fuses_casts_into_gemms or not request.optimize
     return accumulate_in_fp32 if is_wanted else lift_half_matmuls
 
 

@@ -112,7 +112,8 @@ class BuildRequest:
             default all, and with external weights 2,048.
         refittable: Whether `trtmc.refit` is to be able to give an ONNX model's engine new weights.
         fp32_accumulation: Whether TensorRT's matmuls must accumulate in fp32, for a checkpoint in
-            fp16. By default they must, except on 8.6, where that doubles the weights' size.
+            fp16. By default they must, except with `optimize` on 8.6. There it doubles the size of
+            their weights.
 
     Raises:
         ValueError: If a field is out of range, or does not apply to this kind of model.

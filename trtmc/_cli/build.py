@@ -75,7 +75,7 @@ def declare(parser: argparse.ArgumentParser) -> None:
     add(
         "--fp32-accumulation",
         action=argparse.BooleanOptionalAction,
-        help="hold TensorRT's fp16 matmuls to sums in fp32; the default, except on TensorRT 8.6",
+        help="hold TensorRT's fp16 matmuls to sums in fp32; the default, but for --optimize on 8.6",
     )
     add(
         "--external-weights",
