@@ -60,7 +60,7 @@ def elementwise_search(default_values):
         "rule": "VALUES >= 8 or R * H <= 1048576",
     }
 
-def rewrite(title, pattern, order, function = "run", scalars = {}, transposed = [], includes_fp32_cast = False, unless = [], fp32_residual = None, alone = False, shared = True, numbers = []):
+def rewrite(title, pattern, order, function = "run", scalars = {}, transposed = [], includes_fp32_cast = False, unless = [], fp32_residual = None, alone = False, shared = True, numbers = [], variable = [], norm_reader = None, norm_writer = None, is_layer_norm = False):
     """One way for trtmc.kernels.optimize to use a kernel.
 
     Args:
@@ -78,6 +78,11 @@ def rewrite(title, pattern, order, function = "run", scalars = {}, transposed = 
       shared: whether it is tried where others read a tensor within the region, which is then
         computed twice.
       numbers: the inputs that must be constants of one value, and that the kernel takes as scalars.
+      variable: inputs of which one must be no constant, since another rewrite is better for those.
+      norm_reader: from `reader_variant`, if the function has one.
+      norm_writer: from `writer_variants`, if the function has them.
+      is_layer_norm: whether it is a LayerNorm of `x`, `weight`, `bias` and `eps`, which the GEMMs
+        around it could take over.
 
     Returns:
       An entry for `manifest`.
@@ -87,6 +92,9 @@ def rewrite(title, pattern, order, function = "run", scalars = {}, transposed = 
         "fp32_residual": fp32_residual,
         "function": function,
         "includes_fp32_cast": includes_fp32_cast,
+        "is_layer_norm": is_layer_norm,
+        "norm_reader": norm_reader,
+        "norm_writer": norm_writer,
         "numbers": numbers,
         "order": order,
         "pattern": pattern,
@@ -95,6 +103,7 @@ def rewrite(title, pattern, order, function = "run", scalars = {}, transposed = 
         "title": title,
         "transposed": transposed,
         "unless": unless,
+        "variable": variable,
     }
 
 def fp32_variant(function, input, is_passed_on = False, output_type = None):
@@ -110,6 +119,31 @@ def fp32_variant(function, input, is_passed_on = False, output_type = None):
       The `fp32_residual` of a `rewrite`.
     """
     return {"function": function, "input": input, "is_passed_on": is_passed_on, "output_type": output_type}
+
+def reader_variant(function, biases):
+    """The variant of a GEMM that takes `x` with its `moments`, in place of a norm's result.
+
+    Args:
+      function: the variant's name in the library.
+      biases: for each input that is a weight, the one that is its bias, or None.
+
+    Returns:
+      The `norm_reader` of a `rewrite`.
+    """
+    return {"biases": biases, "function": function}
+
+def writer_variants(pre_norm, post_norm, step):
+    """The variants of a GEMM with a residual that also give the moments of their rows.
+
+    Args:
+      pre_norm: the name of one with the arguments of matmul's `pre_norm`.
+      post_norm: the same for `post_norm`.
+      step: what a row's length must be a multiple of.
+
+    Returns:
+      The `norm_writer` of a `rewrite`.
+    """
+    return {"post_norm": post_norm, "pre_norm": pre_norm, "step": step}
 
 def _manifest_impl(ctx):
     ctx.actions.write(ctx.outputs.out, ctx.attr.text)

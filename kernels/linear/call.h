@@ -1,6 +1,7 @@
 // Checks the arguments of matvec or matmul, and gathers them into a Problem.
 #pragma once
 
+#include <algorithm>
 #include <climits>
 #include <string_view>
 
@@ -33,7 +34,7 @@ class Call {
   void add(TensorView weight, const OptionalTensor& bias, TensorView y) {
     const int64_t n = weight.numel() / p.k;
     TVM_FFI_CHECK(n < 1 << 29 && n % alignment_ == 0, ValueError)
-        << "a weight must have under 2^29 rows, a multiple of " << alignment_;
+        << "a weight must have under 2^29 outputs, a multiple of " << alignment_;
     if (count_ == 0) p.y_is_fp32 = y.dtype() == kFp32;
     p.gemms[count_++] = {data_of("a weight", weight, type(), n * p.k),
                          values_of("a bias", bias, false, n),
@@ -71,7 +72,8 @@ class Call {
 
   void* values_of(const char* name, const OptionalTensor& tensor, bool is_fp32,
                   int64_t count) const {
-    return data_of(name, tensor, type(is_fp32), count, alignment_ * (is_fp32 ? 4 : 2));
+    return data_of(name, tensor, type(is_fp32), count,
+                   std::min(alignment_ * (is_fp32 ? 4 : 2), 16));
   }
 
   int alignment_, count_ = 0;

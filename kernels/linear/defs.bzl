@@ -7,28 +7,30 @@ visibility("//kernels/...")
 NORM_INPUTS = "norm_weight: T[K]?, norm_bias: T[K]?,"
 
 _RUN = """
-    x: {x}[*R, K], weight: T[N, K], bias: T[N]?, residual: {residual}[*R, N]?, up_weight: T[N, K]?,
+    x: {x}[*R, K], weight: T[{weight}], bias: T[N]?, residual: {residual}[*R, N]?, up_weight: T[{weight}]?,
     {norm} activation: str = "none", eps: float = 1e-5, {config} -> y: {y}[*R, N] {tail}
 """
 
 _QKV = """
-    x: {x}[*R, K], q_weight: T[NQ, K], k_weight: T[NK, K], v_weight: T[NV, K],
+    x: {x}[*R, K], q_weight: T[{q}], k_weight: T[{k}], v_weight: T[{v}],
     q_bias: T[NQ]?, k_bias: T[NK]?, v_bias: T[NV]?, {norm} eps: float = 1e-5, {config}
     -> q: T[*R, NQ], k: T[*R, NK], v: T[*R, NV] {tail}
 """
 
-def signatures(config, run_tail, qkv_tail):
+def signatures(config, run_tail, qkv_tail, layout = "{}, K"):
     """Those of `run`, `qkv`, and their fp32-residual variants.
 
     Args:
       config: the scalars that are searched.
       run_tail: what follows run's outputs. It ends with a condition.
       qkv_tail: the same for qkv.
+      layout: a weight's shape, with `{}` for its outputs.
 
     Returns:
       A signature for each function.
     """
     both = {"config": config, "norm": NORM_INPUTS}
+    both |= {name: layout.format(n) for name, n in [("weight", "N"), ("q", "NQ"), ("k", "NK"), ("v", "NV")]}
     free = "".join([", {} in (fp32, fp16, bf16)".format(each) for each in ["X", "S", "Y"]])
     return {
         "qkv": _QKV.format(x = "T", tail = qkv_tail, **both),

@@ -40,9 +40,49 @@ struct HopperTile {
 
 using linear::Problem;
 
+// A tile of y, or a warp's 16 rows of one.
+struct Work {
+  int gemm, row, column;
+};
+
 struct NormProblem {
   Problem p;
   void* normed;
+};
+
+// What a kernel does beyond `run`.
+enum class Kind : int {
+  kPlain,
+  kTransposed,  // its weights are [K, N]
+  kDeferred,    // it scales its sums, by the moments of x
+  kPostNorm,    // it writes the moments of y, and may normalize its residual
+  kPreNorm,     // it writes `scaled`, as the second GEMM's y, and the moments of that
+};
+
+constexpr bool writes_moments(Kind kind) { return kind >= Kind::kPostNorm; }
+
+// Moments are of groups of this many columns, whatever the tile, so that all configs agree.
+constexpr int kGroupColumns = 32;
+// Of transposed weights, TMA brings boxes of this many columns and kPanelDepth rows.
+constexpr int kBoxColumns = 64;
+
+// For each row and group: its mean if `count` is 2, and then its mean square plus eps.
+struct MomentTable {
+  float* data;
+  int groups, count;
+  float share;  // of a group in its row
+};
+
+struct DeferredNorm {
+  MomentTable read, written;
+  const void* weight;  // for kPostNorm the residual's norm's, and for kPreNorm the next one's
+  float eps;
+};
+
+struct TiledProblem {
+  Problem p;
+  Kind kind;
+  DeferredNorm norm;
 };
 
 // What follows the bias. All but the last are common, and have code of their own.
@@ -63,6 +103,7 @@ struct MappedProblem {
   int lead;                 // the steps by which the first warpgroup ends before the second
   bool copies_stages;       // whether the maps of x and the weights are of panels
   bool reads_weights_once;  // or by all their tiles at the same time
+  DeferredNorm norm;
   alignas(128) CUtensorMap x, weights[3], y[3];  // CUDA 12's headers ask for 64, and 13's for 128
 };
 

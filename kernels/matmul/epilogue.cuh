@@ -2,22 +2,19 @@
 // A jump costs as much here as 40 other instructions, so each common case is one straight run.
 #pragma once
 
+#include "kernels/matmul/columns.cuh"
 #include "kernels/matmul/fragment.cuh"
+#include "kernels/matmul/schedule.cuh"
 
 namespace matmul {
 
 template <class T, int kN, int kBuffers>
 class Epilogue {
-  static constexpr int kBiasWords = (kN + 63) / 64;
   static constexpr int kGroup = 16;  // columns, of which a thread has 8 values
 
  public:
   using Sums = float[kN / 2];
-
-  // Each lane has a pair of every 64 columns.
-  struct Bias {
-    uint32_t words[kBiasWords];
-  };
+  using Bias = ColumnValues<T, kN>;
 
   // `sBuffers` is the warp's own.
   __device__ Epilogue(const MappedProblem& given, char* sBuffers)
@@ -27,22 +24,32 @@ class Epilogue {
   __device__ Bias load_bias(Work work) const {
     const Gemm& own = p_.gemms[work.gemm];
     const int left = own.bias ? min(own.n - work.column, p_.columns) : 0;  // up_weight has none
-    const auto* gBias =
-        reinterpret_cast<const uint32_t*>(static_cast<const T*>(own.bias) + work.column);
-    Bias rBias;
-#pragma unroll
-    for (int i = 0, pair = threadIdx.x % 32; i < kBiasWords; ++i, pair += 32)
-      rBias.words[i] = 2 * pair < left ? gBias[pair] : 0;
-    return rBias;
+    return Bias::load(own.bias, work.column, left);
   }
 
   // Whether there is a residual with nothing between it and the sums. The caller adds that one.
   __device__ bool has_early_residual() const { return p_.residual && is_linear(); }
 
-  __device__ void finish(Work rows, const Bias& rBias, Sums& rSums) {
-    if (p_.gemms[rows.gemm].bias) add_bias(rBias, rSums);
+  __device__ void add_bias(Work rows, const Bias& rBias, Sums& rSums) const {
+    if (p_.gemms[rows.gemm].bias)
+      rBias.for_each([&](int at, int, float bias) { rSums[at] += bias; });
+  }
+
+  // The sums are first multiplied by their row's scale.
+  __device__ void add_bias(Work rows, const Bias& rBias, const float (&scales)[2],
+                           Sums& rSums) const {
+    if (p_.gemms[rows.gemm].bias)
+      return rBias.for_each(
+          [&](int at, int h, float bias) { rSums[at] = rSums[at] * scales[h] + bias; });
+#pragma unroll
+    for (int i = 0; i < kN / 2; ++i) rSums[i] *= scales[i / 2 % 2];
+  }
+
+  __device__ void store(Work rows, const Sums& rY) { finish_as<Activation::kNone>(rows, rY); }
+
+  __device__ void finish(Work rows, Sums& rSums) {
     const Ending ending = given_.ending;
-    if (ending == Ending::kPlain) return finish_as<Activation::kNone>(rows, rSums);
+    if (ending == Ending::kPlain) return store(rows, rSums);
     if (ending == Ending::kFp32) return Fragment<T>(p_, rows, 0).store_fp32(rSums);
     if (ending == Ending::kGelu) return finish_as<Activation::kGelu>(rows, rSums);
     if (ending == Ending::kSwiglu) return finish_as<Activation::kSilu, true>(rows, rSums);
@@ -53,16 +60,6 @@ class Epilogue {
 
  private:
   __device__ bool is_linear() const { return p_.activation == Activation::kNone && !p_.up_weight; }
-
-  static __device__ void add_bias(const Bias& rBias, Sums& rSums) {
-#pragma unroll
-    for (int i = 0; i < kN / 8; ++i) {
-      const uint32_t word = __shfl_sync(~0u, rBias.words[i / 8], i % 8 * 4 + threadIdx.x % 4);
-#pragma unroll
-      for (int j = 0; j < 4; ++j)
-        rSums[4 * i + j] += reinterpret_cast<const Pack<T, 2>&>(word)[j % 2];
-    }
-  }
 
   // One part leaves while the next is computed. A gate's second half is up_weight's.
   template <Activation kActivation, bool kGated = false>

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "kernels/linear/steps.cuh"
-#include "kernels/matmul/blocks.h"
+#include "kernels/matmul/before_norm.cuh"
 
 namespace matmul {
 
@@ -83,6 +83,40 @@ __device__ void finish(const Problem& p, const Gemm& own, Window window,
         store(static_cast<T*>(own.y) + at(rows[j]), rounded<T, 4>(y));
       }
     }
+  }
+}
+
+// The same where a norm follows. A warp takes 16 rows of a group at a time, as wgmma would lay
+// them out.
+template <class T, Kind kKind, int kN, int kParts>
+__device__ void finish_before_norm(const TiledProblem& given, Window window,
+                                   const SharedSums<kN, kParts>& sSums) {
+  constexpr int kGroups = kN / kGroupColumns;
+  const Problem& p = given.p;
+  const Gemm& own = p.gemms[0];
+#pragma unroll 1
+  for (int piece = threadIdx.x / 32; piece / kGroups * 16 < window.rows; piece += kThreads / 32) {
+    const int top = piece / kGroups * 16, left = piece % kGroups * kGroupColumns;
+    const Work rows{0, window.top + top, window.left + left};
+    if (rows.column >= own.n) continue;
+    BeforeNorm<T, kGroupColumns, kKind, 1> norm(p, given.norm, rows);
+    float rY[kGroupColumns / 2] = {};
+    norm.load();
+    const auto rResidual = norm.load_residual();
+    norm.reduce();
+    norm.add_residual(rResidual, rY);
+    const auto rBias =
+        ColumnValues<T, kGroupColumns>::load(own.bias, rows.column, own.bias ? kGroupColumns : 0);
+    rBias.for_each([&](int at, int h, float bias) {
+      const int column = left + at / 4 * 8 + threadIdx.x % 4 * 2 + at % 2;
+#pragma unroll
+      for (int part = 0; part < kParts; ++part)
+        rY[at] += sSums.row(part, top + threadIdx.x % 32 / 4 + 8 * h)[column];
+      rY[at] += bias;
+    });
+    norm.finish(rY, [&](Work to, const float* rValues) {
+      Fragment<T>(p, to, 0).store(rValues), Fragment<T>(p, to, 16).store(rValues + 8);
+    });
   }
 }
 

@@ -1,10 +1,13 @@
 // A thread's values of a warp's 16 rows of y and of the residual, in the layout of wgmma's sums.
 #pragma once
 
-#include "kernels/matmul/schedule.cuh"
-#include "kernels/parts/wgmma.cuh"
+#include "kernels/matmul/blocks.h"
+#include "kernels/parts/packs.cuh"
+#include "kernels/parts/pairs.cuh"
 
 namespace matmul {
+
+using linear::Gemm;
 
 // As it was loaded, so that nothing has waited for it. A pair of 16-bit values fills only x.
 template <int kColumns>
@@ -25,18 +28,23 @@ class Fragment {
 
   template <int kColumns>
   __device__ Residual<kColumns> load_residual() const {
+    if (!p_.residual_is_fp32) return load_narrow_residual<kColumns>();
     Residual<kColumns> r;
-    if (p_.residual_is_fp32) {
-      for_each_pair<kColumns>(
-          static_cast<const float*>(p_.residual), [&](auto* gPair, bool is_inside, int at) {
-            r.pairs[at / 2] = is_inside ? *reinterpret_cast<const uint2*>(gPair) : uint2{};
-          });
-    } else {
-      for_each_pair<kColumns>(
-          static_cast<const T*>(p_.residual), [&](auto* gPair, bool is_inside, int at) {
-            r.pairs[at / 2].x = is_inside ? *reinterpret_cast<const uint32_t*>(gPair) : 0;
-          });
-    }
+    for_each_pair<kColumns>(
+        static_cast<const float*>(p_.residual), [&](auto* gPair, bool is_inside, int at) {
+          r.pairs[at / 2] = is_inside ? *reinterpret_cast<const uint2*>(gPair) : uint2{};
+        });
+    return r;
+  }
+
+  // For one in the weights' type.
+  template <int kColumns>
+  __device__ Residual<kColumns> load_narrow_residual() const {
+    Residual<kColumns> r;
+    for_each_pair<kColumns>(
+        static_cast<const T*>(p_.residual), [&](auto* gPair, bool is_inside, int at) {
+          r.pairs[at / 2].x = is_inside ? *reinterpret_cast<const uint32_t*>(gPair) : 0;
+        });
     return r;
   }
 
@@ -76,7 +84,7 @@ class Fragment {
   }
 
   // For 16 columns. Neighbours swap pairs, so that each has four values, and a row fills a sector.
-  __device__ void store(const float (&rY)[8]) const {
+  __device__ void store(const float* rY) const {
     const bool is_odd = threadIdx.x % 2;
     const int column = is_odd * 8 + (threadIdx.x & 2) * 2;
 #pragma unroll

@@ -6,8 +6,9 @@
 
 namespace matmul {
 
-// A stage has kPanels panels of x, and then as many of the weights.
-template <int kN, int kPanels>
+// A stage has kPanels panels of x, and then as many of the weights. A panel of transposed weights
+// is boxes of kBoxColumns.
+template <int kN, int kPanels, bool kTransposed>
 class Loader {
   static constexpr int kDepth = kPanels * kPanelDepth;
   static constexpr int kPrefetchDepth = 128;  // of K, while earlier kernels run
@@ -33,6 +34,12 @@ class Loader {
     for (int k = first_k; k < end; k += copies_stages() ? kDepth : kPanelDepth) {
       if (copies_stages()) {
         cute::SM90_TMA_LOAD_3D::PREFETCH::copy(map_of(work, 0), 0, work.column, k / kPanelDepth);
+        continue;
+      }
+      if constexpr (kTransposed) {
+        for_each_box(work, [&](int, int half, int column) {
+          cute::SM90_TMA_LOAD_2D::PREFETCH::copy(map_of(work, half), column, k);
+        });
         continue;
       }
       cute::SM90_TMA_LOAD_2D::PREFETCH::copy(map_of(work, 0), k, work.column);
@@ -73,7 +80,9 @@ class Loader {
   }
 
  private:
-  __device__ bool copies_stages() const { return kPanels > 1 && given_.copies_stages; }
+  __device__ bool copies_stages() const {
+    return !kTransposed && kPanels > 1 && given_.copies_stages;
+  }
   __device__ int whole_cluster() const { return (1 << gridDim.z) - 1; }
 
   // With a gate, the second half of a tile's weights is up_weight's.
@@ -84,7 +93,30 @@ class Loader {
     return work.column + (given_.p.up_weight ? 0 : half * kN / 2);
   }
 
+  // Calls `visit(box, half, column)`. Only a tile with an even count of boxes is loaded in halves.
+  template <class Visit>
+  __device__ void for_each_box(Work work, Visit visit) const {
+#pragma unroll
+    for (int box = 0, column = 0; column < kN; ++box, column += kBoxColumns) {
+      const int half = column >= kN / 2;
+      visit(box, half, start_of(work, half) + column - half * kN / 2);
+    }
+  }
+
+  __device__ void load_transposed(Work work, int k, char* sPanel, uint64_t* sFull) const {
+    for_each_box(work, [&](int box, int half, int column) {
+      char* sBox = sPanel + box * kPanelDepth * kRowBytes;
+      if (given_.cluster_rows == 1) {
+        cute::SM90_TMA_LOAD_2D::copy(map_of(work, half), sFull, eviction_, sBox, column, k);
+      } else if (half == rank_.row) {
+        cute::SM90_TMA_LOAD_MULTICAST_2D::copy(map_of(work, half), sFull, whole_cluster(),
+                                               eviction_, sBox, column, k);
+      }
+    });
+  }
+
   __device__ void load_weights(Work work, int k, char* sPanel, uint64_t* sFull) const {
+    if constexpr (kTransposed) return load_transposed(work, k, sPanel, sFull);
     const auto sHalf = [&](int half) { return sPanel + half * kN / 2 * kRowBytes; };
     if (given_.cluster_rows > 1) {
       const int half = rank_.row;

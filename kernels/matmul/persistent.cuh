@@ -2,6 +2,7 @@
 // the warpgroups finish this one. A block that has only a slice of K has only one tile.
 #pragma once
 
+#include "kernels/matmul/before_norm.cuh"
 #include "kernels/matmul/epilogue.cuh"
 #include "kernels/matmul/loader.cuh"
 #include "kernels/matmul/slices.cuh"
@@ -10,7 +11,7 @@
 
 namespace matmul {
 
-template <class T, int kM, int kN, bool kInTurns>
+template <class T, int kM, int kN, bool kInTurns, Kind kKind>
 class PersistentBlock {
   static constexpr HopperTile kTile{kM, kN, kInTurns};
   static constexpr int kWarps = kTile.warps(), kSlabs = kTile.slabs(), kPanels = kTile.panels();
@@ -21,7 +22,11 @@ class PersistentBlock {
   // GEMM does not wait for it.
   static constexpr bool kHoldsResidual = kN <= 128 && !kInTurns;
   static constexpr bool kStaggers = kM == 128 && !kInTurns;
+  static constexpr bool kTransposed = kKind == Kind::kTransposed;
   using Sums = float[kN / 2];
+  using OwnLoader = Loader<kN, kPanels, kTransposed>;
+  using Exchange = SliceExchange<kN / 2>;
+  using OwnEpilogue = Epilogue<T, kN, kBuffers>;
 
  public:
   // `sStages` starts at a multiple of 1024 bytes. The stores' buffers follow them, and then the
@@ -37,13 +42,14 @@ class PersistentBlock {
 
   __device__ void run() {
     const Work first = work_at<kM>(given_, rank_, blockIdx.x);
-    Loader<kN, kPanels> loader(given_, rank_, sStages_, sBarriers_);
+    OwnLoader loader(given_, rank_, sStages_, sBarriers_);
     if (warp_ == kWarps) {
       if (cute::elect_one_sync()) loader.prefetch_maps(first);
     } else if (warp_ < kWarps && cute::elect_one_sync()) {
       init_barriers();
       if (warp_ == 0 && kN % kStoreColumns == 0)
         cute::prefetch_tma_descriptor(&given_.y[first.gemm]);
+      if (warp_ == 1 && kKind == Kind::kPreNorm) cute::prefetch_tma_descriptor(&given_.y[1]);
     }
     __syncwarp();
     gridDim.z > 1 ? sync_cluster() : __syncthreads();
@@ -72,7 +78,7 @@ class PersistentBlock {
     cutlass::arch::fence_barrier_init();
   }
 
-  __device__ void load(Loader<kN, kPanels>& loader, Work work) const {
+  __device__ void load(OwnLoader& loader, Work work) const {
     loader.prefetch_weights(work, first_k_, end_k_);
     wait_for_earlier();
 #pragma unroll 1
@@ -85,16 +91,12 @@ class PersistentBlock {
 
   __device__ void compute(Work work) {
     char* sBuffers = sStages_ + given_.stages * given_.stage_bytes;
-    Epilogue<T, kN, kBuffers> epilogue(given_, sBuffers + warp_ * kBuffers * kStoreBytes);
-    const SliceExchange<kN / 2> exchange(sBuffers + kWarps * kBuffers * kStoreBytes,
-                                         &sBarriers_.slices[warp_], warp_,
-                                         kInTurns ? 1 : given_.slices);
-    const bool is_sliced = !kInTurns && given_.slices > 1;
-    const bool finishes = !is_sliced || exchange.finishes();
-    const int steps = (end_k_ - first_k_ + kDepth - 1) / kDepth;
+    OwnEpilogue epilogue(given_, sBuffers + warp_ * kBuffers * kStoreBytes);
+    const Exchange exchange(sBuffers + kWarps * kBuffers * kStoreBytes, &sBarriers_.slices[warp_],
+                            warp_, kInTurns ? 1 : given_.slices);
     unsigned index = blockIdx.x;
     if (kInTurns && warp_ >= 4) {
-      pass_turn(0), stage_.skip(steps, given_.stages);
+      pass_turn(0), stage_.skip(steps(), given_.stages);
       if ((index += gridDim.x) >= work_count()) return;
       work = work_at<kM>(given_, rank_, index);
     }
@@ -102,35 +104,102 @@ class PersistentBlock {
     let_next_start();  // no sooner, or the blocks of kernels after the next would take its place
 #pragma unroll 1
     for (;; work = work_at<kM>(given_, rank_, index)) {
-      const auto rows_of = [&](int slab) {
-        return Work{work.gemm, work.row + 16 * (kInTurns ? 4 * slab + warp_ % 4 : warp_),
-                    work.column};
-      };
-      const auto fragment_of = [&](int slab) { return Fragment<T>(given_.p, rows_of(slab), 0); };
-      Sums rSums[kSlabs];
-      Residual<kN> rResidual;
-      const bool adds = !kInTurns && finishes && epilogue.has_early_residual();
-      const auto rBias = epilogue.load_bias(work);
-#pragma unroll
-      for (int slab = 0; slab < kSlabs; ++slab) {
-#pragma unroll
-        for (float& each : rSums[slab]) each = -0.f;  // which, unlike 0, takes no addition
-        if (adds && kHoldsResidual) rResidual = fragment_of(slab).template load_residual<kN>();
-        if (adds && !kHoldsResidual) fragment_of(slab).start_from_residual(rSums[slab]);
-      }
-      multiply(steps, rSums);
-      if (adds && kHoldsResidual) fragment_of(0).add_residual(rResidual, rSums[0]);
-#pragma unroll
-      for (int slab = 0; slab < kSlabs; ++slab) {
-        if (rows_of(slab).row >= given_.p.rows) break;
-        if (!finishes) return exchange.send(rSums[slab]);
-        if (is_sliced) exchange.receive(rSums[slab]);
-        epilogue.finish(rows_of(slab), rBias, rSums[slab]);
+      if constexpr (writes_moments(kKind)) {
+        make_tile_before_norm(work, epilogue, exchange);
+      } else {
+        make_tile(work, epilogue, exchange);
       }
       if ((index += (kInTurns ? 2 : 1) * gridDim.x) >= work_count()) break;
-      if (kInTurns) stage_.skip(steps, given_.stages);
+      if (kInTurns) stage_.skip(steps(), given_.stages);
     }
     cute::tma_store_wait<0>();
+  }
+
+  __device__ int steps() const { return (end_k_ - first_k_ + kDepth - 1) / kDepth; }
+  __device__ bool is_sliced() const { return !kInTurns && given_.slices > 1; }
+
+  __device__ Work rows_of(Work work, int slab) const {
+    return {work.gemm, work.row + 16 * (kInTurns ? 4 * slab + warp_ % 4 : warp_), work.column};
+  }
+
+  static __device__ void clear(Sums& rSums) {
+#pragma unroll
+    for (float& each : rSums) each = -0.f;  // which, unlike 0, takes no addition
+  }
+
+  // Returns whether this warp has the sums of all slices, and rows to store them in.
+  __device__ bool gather(const Exchange& exchange, Work rows, Sums& rSums) const {
+    if (rows.row >= given_.p.rows) return false;
+    if (!is_sliced()) return true;
+    exchange.finishes() ? exchange.receive(rSums) : exchange.send(rSums);
+    return exchange.finishes();
+  }
+
+  __device__ void make_tile(Work work, OwnEpilogue& epilogue, const Exchange& exchange) {
+    constexpr bool kIsDeferred = kKind == Kind::kDeferred;
+    const Fragment<T> own(given_.p, rows_of(work, 0), 0);
+    const bool finishes = !is_sliced() || exchange.finishes();
+    const bool adds = !kInTurns && !kIsDeferred && finishes && epilogue.has_early_residual();
+    const bool has_new_rows = kIsDeferred && finishes && work.row != scaled_row_;
+    Sums rSums[kSlabs];
+    Residual<kN> rResidual;
+    MomentReader<kN == 256 ? 16 : 8> moments[kSlabs];
+    const auto reduce_moments = [&] {
+#pragma unroll
+      for (int i = 0; i < 2 * kSlabs; ++i)
+        scales_[i / 2][i % 2] = moments[i / 2].norm(given_.norm.read, i % 2).scale;
+      scaled_row_ = work.row;
+    };
+    const auto rBias = epilogue.load_bias(work);
+#pragma unroll
+    for (int slab = 0; slab < kSlabs; ++slab) {
+      if (has_new_rows)
+        moments[slab].load(given_.norm.read, rows_of(work, slab).row, given_.p.rows);
+      clear(rSums[slab]);
+    }
+    if (has_new_rows && kInTurns) reduce_moments();  // two slabs leave no registers to hold them
+    if (adds && kHoldsResidual) rResidual = own.template load_residual<kN>();
+    if (adds && !kHoldsResidual) own.start_from_residual(rSums[0]);
+    multiply(rSums);
+    if (has_new_rows && !kInTurns) reduce_moments();
+    if (adds && kHoldsResidual) own.add_residual(rResidual, rSums[0]);
+#pragma unroll
+    for (int slab = 0; slab < kSlabs; ++slab) {
+      const Work rows = rows_of(work, slab);
+      if (!gather(exchange, rows, rSums[slab])) break;
+      if constexpr (kIsDeferred) {
+        epilogue.add_bias(rows, rBias, scales_[slab], rSums[slab]);
+      } else {
+        epilogue.add_bias(rows, rBias, rSums[slab]);
+      }
+      epilogue.finish(rows, rSums[slab]);
+    }
+  }
+
+  __device__ void make_tile_before_norm(Work work, OwnEpilogue& epilogue,
+                                        const Exchange& exchange) {
+    const Work rows = rows_of(work, 0);
+    const bool finishes = !is_sliced() || exchange.finishes();
+    BeforeNorm<T, kN, kKind, 8> norm(given_.p, given_.norm, rows);
+    Sums rSums[1];
+    Residual<kN> rResidual;
+    const auto rBias = epilogue.load_bias(work);
+    clear(rSums[0]);
+    if (finishes) {
+      norm.load();
+      if constexpr (kHoldsResidual) {
+        rResidual = norm.load_residual();
+      } else if constexpr (kKind == Kind::kPreNorm) {
+        Fragment<T>(given_.p, rows, 0).start_from_residual(rSums[0]), norm.reduce();
+      } else {
+        rResidual = norm.load_residual(), norm.reduce(), norm.add_residual(rResidual, rSums[0]);
+      }
+    }
+    multiply(rSums);
+    if (finishes && kHoldsResidual) norm.reduce(), norm.add_residual(rResidual, rSums[0]);
+    if (!gather(exchange, rows, rSums[0])) return;
+    epilogue.add_bias(rows, rBias, rSums[0]);
+    norm.finish(rSums[0], [&](Work to, const Sums& rY) { epilogue.store(to, rY); });
   }
 
   __device__ void release(int stage) const {
@@ -139,9 +208,11 @@ class PersistentBlock {
   }
 
   // A stage is released once the next one's GEMM has started, so the tensor cores never wait.
-  __device__ void multiply(int steps, Sums (&rSums)[kSlabs]) {
+  __device__ void multiply(Sums (&rSums)[kSlabs]) {
+    const int steps = this->steps();
     const uint64_t first_x = describe(sStages_ + (kInTurns ? 0 : warp_ / 4 * 64 * kRowBytes));
-    const uint64_t first_weights = describe(sStages_ + kPanels * given_.x_panel_bytes);
+    const uint64_t first_weights = describe(sStages_ + kPanels * given_.x_panel_bytes,
+                                            kTransposed ? kPanelDepth * kRowBytes : 0);
 #pragma unroll
     for (Sums& each : rSums) hold(each);
     if (kInTurns) await_turn(warp_ / 4);
@@ -159,9 +230,11 @@ class PersistentBlock {
       for (int i = 0; i < kSlabs * kDepth / 16; ++i) {
         const int slab = i % kSlabs, panel = i / kSlabs / 4, chunk = i / kSlabs % 4 * 2;
         const unsigned x = panel * (given_.x_panel_bytes >> 4) + slab * 64 * kRowBytes / 16;
-        wgmma<SharedWgmma<T, kN>>(
-            rSums[slab], true, moved(first_x, start + x + chunk),
-            moved(first_weights, start + panel * kN * kRowBytes / 16 + chunk));
+        // Of transposed weights, a chunk of K is 8 rows.
+        const unsigned weights =
+            panel * kN * kRowBytes / 16 + chunk * (kTransposed ? 8 * kRowBytes / 16 : 1);
+        wgmma<SharedWgmma<T, kN, kTransposed>>(rSums[slab], true, moved(first_x, start + x + chunk),
+                                               moved(first_weights, start + weights));
       }
       cute::warpgroup_commit_batch();
       cute::warpgroup_wait<1>();
@@ -182,6 +255,9 @@ class PersistentBlock {
   const Rank rank_;
   const int warp_, first_k_, end_k_;
   Stage stage_;
+  // For kDeferred. A block's tiles often have the same rows, whose moments it so reads once.
+  int scaled_row_ = -1;
+  float scales_[kSlabs][2];
 };
 
 }  // namespace matmul

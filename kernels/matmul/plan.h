@@ -15,8 +15,10 @@ constexpr int kMaxHopperBytes = 220 << 10;  // which leaves room for the blocks 
 constexpr int kLead = 3;                    // steps
 constexpr int64_t kMaxSlices = 4, kMinSlice = 512;
 constexpr int kBandTiles = 16;  // so that the tiles which run together cover about a square
+constexpr int64_t kMaxBandBytes = 16 << 20;  // of x, which must stay in L2
 
 struct Plan {
+  Kind kind;
   HopperTile tile;
   MappedProblem given;
   tvm::ffi::dim3 grid;
@@ -60,6 +62,21 @@ inline void choose_clusters(Plan& plan, const Call& call) {
   plan.grid = tvm::ffi::dim3(std::min(count, room / cluster), 1, cluster);
 }
 
+// A block stays on the same rows if the grid is a multiple of the band. That saves it reading their
+// moments for each tile, and is done where it adds no wave.
+inline void keep_blocks_on_their_rows(Plan& plan) {
+  MappedProblem& given = plan.given;
+  const int64_t count = int64_t{given.row_steps} * given.column_steps, room = plan.grid.x;
+  const int64_t step_bytes = int64_t{2} * plan.tile.rows * given.cluster_rows * given.p.k;
+  const int64_t tallest = std::min({int64_t{given.row_steps}, room, kMaxBandBytes / step_bytes});
+  for (int64_t band = tallest; count > room && band > tallest / 2; --band) {
+    if (ceil_div(count, room / band * band) == ceil_div(count, room)) {
+      given.band = band, plan.grid.x = room / band * band;
+      return;
+    }
+  }
+}
+
 inline void share_out_memory(Plan& plan) {
   MappedProblem& given = plan.given;
   const HopperTile tile = plan.tile;
@@ -79,7 +96,8 @@ inline void map_operands(Plan& plan) {
   const Problem& p = given.p;
   const bool in_halves = p.up_weight || given.cluster_rows > 1;
   const int panels = plan.tile.panels();
-  given.copies_stages = panels > 1 && !in_halves && given.cluster_columns == 1 &&
+  const bool is_transposed = plan.kind == Kind::kTransposed;
+  given.copies_stages = panels > 1 && !is_transposed && !in_halves && given.cluster_columns == 1 &&
                         p.k % kPanelDepth == 0 && given.x_rows % 8 == 0;
   const auto map_of = [&](const void* matrix, int rows, int box_rows) {
     return given.copies_stages ? panel_map(matrix, rows, p.k, box_rows, panels)
@@ -88,8 +106,13 @@ inline void map_operands(Plan& plan) {
   given.x_box_rows = given.x_rows / given.cluster_columns;
   given.x = map_of(p.x, p.rows, given.x_box_rows);
   const int box_rows = plan.tile.columns / (in_halves ? 2 : 1);
-  for (int i = 0; i < 3; ++i) given.weights[i] = map_of(p.gemms[i].weight, p.gemms[i].n, box_rows);
-  if (p.up_weight) given.weights[1] = map_of(p.up_weight, p.gemms[0].n, box_rows);
+  const auto map_weights = [&](const void* matrix, int n) {
+    if (!matrix) return CUtensorMap{};
+    return is_transposed ? tensor_map(matrix, {n, p.k}, {kBoxColumns, kPanelDepth})
+                         : map_of(matrix, n, box_rows);
+  };
+  for (int i = 0; i < 3; ++i) given.weights[i] = map_weights(p.gemms[i].weight, p.gemms[i].n);
+  if (p.up_weight) given.weights[1] = map_weights(p.up_weight, p.gemms[0].n);
 }
 
 inline Ending common_ending(const Problem& p) {
@@ -106,8 +129,8 @@ inline Ending common_ending(const Problem& p) {
 inline void choose_ending(MappedProblem& given) {
   const Problem& p = given.p;
   given.ending = common_ending(p);
-  if (given.ending == Ending::kAny || p.y_is_fp32 || p.columns % kStoreColumns) return;
-  for (int i = 0; i < 3; ++i) {
+  if (given.ending == Ending::kAny || p.columns % kStoreColumns) return;
+  for (int i = p.y_is_fp32; i < 3; ++i) {
     const Gemm& own = p.gemms[i];
     if (own.n % 8 || reinterpret_cast<uintptr_t>(own.y) % 16) {
       given.ending = Ending::kAny;
@@ -117,9 +140,12 @@ inline void choose_ending(MappedProblem& given) {
   }
 }
 
-inline Plan plan_for(const Call& call, int tile_rows, int tile_columns) {
-  Plan plan{{tile_rows, tile_columns, false}, {call.p}};
+inline Plan plan_for(const Call& call, Kind kind, const DeferredNorm& norm, int tile_rows,
+                     int tile_columns) {
+  Plan plan{kind, {tile_rows, tile_columns, false}, {call.p}};
+  plan.given.norm = norm;
   choose_clusters(plan, call);
+  if (kind == Kind::kDeferred) keep_blocks_on_their_rows(plan);
   share_out_memory(plan);
   map_operands(plan);
   choose_ending(plan.given);

@@ -9,11 +9,6 @@ namespace matmul {
 
 using namespace linear;
 
-// A tile of y.
-struct Work {
-  int gemm, row, column;
-};
-
 // A block's place in its cluster.
 struct Rank {
   int slice, row, column;

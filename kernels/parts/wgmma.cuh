@@ -3,13 +3,12 @@
 // warp's 16, and in column 8i + 2 * (lane % 4) + j.
 #pragma once
 
-#include <cuda_bf16.h>
-#include <cuda_fp16.h>
-
 #include <cute/arch/mma_sm90.hpp>
 #include <cute/arch/util.hpp>
 #include <type_traits>
 #include <utility>
+
+#include "kernels/parts/pairs.cuh"
 
 namespace gmma = cute::SM90::GMMA;
 
@@ -37,10 +36,11 @@ template <class T>
 using CuteType = std::conditional_t<std::is_same_v<T, __half>, cute::half_t, cute::bfloat16_t>;
 template <int kN>
 using WgmmaShape = cute::Shape<cute::_64, cute::Int<kN>, cute::_16>;
-// Both operands are in shared memory, with K along their rows.
-template <class T, int kN>
+// Both operands are in shared memory, with K along their rows, unless the second is transposed.
+template <class T, int kN, bool kTransposed = false>
 using SharedWgmma =
-    decltype(gmma::ss_op_selector<CuteType<T>, CuteType<T>, float, WgmmaShape<kN>>());
+    decltype(gmma::ss_op_selector<CuteType<T>, CuteType<T>, float, WgmmaShape<kN>, gmma::Major::K,
+                                  kTransposed ? gmma::Major::MN : gmma::Major::K>());
 
 template <class Op, size_t... kIndices, class... Operands>
 __device__ void wgmma_on(std::index_sequence<kIndices...>, float* rSums, bool adds,
@@ -51,17 +51,6 @@ __device__ void wgmma_on(std::index_sequence<kIndices...>, float* rSums, bool ad
 template <class Op, int kCount, class... Operands>
 __device__ void wgmma(float (&rSums)[kCount], bool adds, Operands... operands) {
   wgmma_on<Op>(std::make_index_sequence<kCount>(), rSums, adds, operands...);
-}
-
-template <class T>
-__device__ uint32_t packed(float low, float high) {
-  if constexpr (std::is_same_v<T, __half>) {
-    const __half2 pair = __floats2half2_rn(low, high);
-    return reinterpret_cast<const uint32_t&>(pair);
-  } else {
-    const __nv_bfloat162 pair = __floats2bfloat162_rn(low, high);
-    return reinterpret_cast<const uint32_t&>(pair);
-  }
 }
 
 // Warpgroups take the tensor cores in turn, so that one multiplies while the others do the rest.

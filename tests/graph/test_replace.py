@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pytest
 
-from tests.support.engines import activation, constant, elementwise, new_builder
+from tests.support.engines import activation, constant, elementwise, need_gpu, new_builder
 from tests.support.files import RESIDUAL_ADD, kernel
 from trtmc import graph, load_kernel
 from trtmc._tensorrt.network_index import network_outputs
@@ -107,6 +107,20 @@ def test_a_refused_region_changes_nothing(changes, cause):
     with pytest.raises(GraphError, match=re.escape(cause)):
         model.replace(**changes(model))
     assert model.network.num_layers == before
+
+
+def test_a_kernel_may_get_a_regions_input_in_another_form():
+    model, add = Axpy("fp16"), load_kernel(RESIDUAL_ADD)
+    doubled = elementwise(model.builder, "SUM", model.x, model.x, "doubled")
+    with pytest.raises(GraphError, match="which is not among the inputs"):
+        model.replace(kernel=add, inputs=[doubled, model.y])
+    with pytest.raises(TypeError, match="instead_of must be a list"):
+        model.replace(kernel=add, inputs=[doubled, model.y], instead_of=model.x)
+    swap = model.replace(kernel=add, inputs=[doubled, model.y], instead_of=[model.x])
+    assert swap.replaced == ["block.scale", "block.sum"]
+    need_gpu()
+    (result,) = graph.verify(model.network)
+    assert [each.layers_us for each in result.measurements] == [None] * 3
 
 
 def test_a_leak_names_its_reader():

@@ -19,6 +19,11 @@ from trtmc.autotune.networks import problems_of
 from trtmc.kernels import optimizer
 from trtmc.kernels.decisions import is_faster
 
+
+def deferred(writers, readers):
+    return {"matmul.pre_norm": writers, "matmul.run_deferred": readers}
+
+
 FAMILIES = {
     "gpt2": (gpt2, {"n_embd": 64, "n_positions": 80}),
     "llama": (llama, {"max_position_embeddings": 80}),
@@ -30,7 +35,12 @@ WIDTH_768 = {
 WRITES = {"gpt2": {"cache_write": 2}, "llama": {"rotary_cache_write": 2}}
 # The stream is in fp32 from the first residual add to the last.
 STEP = {"decode_attention": 2, "matvec.qkv": 1, "matvec.qkv_wide": 1, "matvec.run_wide": 6}
-PROMPT = {"prompt_attention": 2, "matmul.qkv": 1, "matmul.qkv_wide": 1, "matmul.run_wide": 6}
+# Only GPT-2 has a width here that lets its norms be deferred.
+PROMPT = {
+    "gpt2": {"matmul.qkv_deferred": 1, "matmul.run_wide": 1} | deferred(3, 2),
+    "llama": {"matmul.qkv_wide": 1, "matmul.run_wide": 6},
+}
+FIRST = {"prompt_attention": 2, "matmul.qkv": 1}
 ROWWISE = {"gpt2": {"add_layer_norm": 4, "bias_gelu": 2}, "llama": {"add_rms_norm": 3, "swiglu": 2}}
 LOGITS = {"matvec.logits": 1}
 SOUND_REASONS = {"", "slower", "for its blocks", "the blocks are no faster with it"}
@@ -48,7 +58,8 @@ def test_a_kernel_that_wins_alone_breaks_no_fusion_of_tensorrts(
     assert kernels_in(bundle)[1] == STEP | WRITES[family] | LOGITS
     # Only what comes before the first attention, and after the last.
     write = dict.fromkeys(WRITES[family], 1)
-    assert kernels_in(bundle)[0] == {"matmul.qkv": 1, "matmul.run_wide": 3} | write | LOGITS
+    last = {"matmul.run_wide": 1} | deferred(1, 1) if family == "gpt2" else {"matmul.run_wide": 3}
+    assert kernels_in(bundle)[0] == {"matmul.qkv": 1} | last | write | LOGITS
     assert "a kernel there would break a fusion" in capsys.readouterr().err
 
 
@@ -57,7 +68,8 @@ def test_a_kernel_that_loses_alone_is_kept_if_its_blocks_win(family, tmp_path, m
     module, options = FAMILIES[family]
     module.write_checkpoint(tmp_path, np.float16, **options)
     let_swaps_gain(monkeypatch, but=PROMPTS_OWN, blocks_lose=())
-    assert kernels_in(build(tmp_path, optimize=True))[0] == PROMPT | WRITES[family] | LOGITS
+    prompt = kernels_in(build(tmp_path, optimize=True))[0]
+    assert prompt == FIRST | PROMPT[family] | WRITES[family] | LOGITS
     assert "kept: for its blocks" in capsys.readouterr().err
 
 
@@ -92,10 +104,11 @@ def test_every_swap_that_fits_gives_the_models_logits(
                 assert own.name != "positions" or 40 < values.max() < 80, problem.kernel
 
     bundle = build(tmp_path, graph_transform=transform)
-    prompt = PROMPT if not losers else ROWWISE[family] | {"prompt_attention": 2}
+    prompt = FIRST | PROMPT[family] if not losers else ROWWISE[family] | {"prompt_attention": 2}
     if "matmul.qkv" in losers:  # the norms then read the stream between the layers
         prompt = {"prompt_attention": 2, "matmul": 6, "matmul.run_wide": 6}
-        prompt |= {"add_layer_norm": 1, "layer_norm": 1} if family == "gpt2" else {}
+        if family == "gpt2":
+            prompt |= {"add_layer_norm": 1, "layer_norm": 1, "matmul.run_wide": 2} | deferred(2, 2)
     assert kernels_in(bundle) == [each | WRITES[family] | LOGITS for each in (prompt, STEP)]
     assert "Nothing reads" not in capsys.readouterr().err
     replaced = [

@@ -91,6 +91,7 @@ def replace(
     scalars: Mapping[str, Any] | None = None,
     cast: bool = False,
     shared: bool = False,
+    instead_of: Sequence[Any] = (),
 ) -> Swap:
     """Puts a kernel in place of the layers between some tensors and others.
 
@@ -106,6 +107,9 @@ def replace(
         scalars: The kernel's scalar arguments, by name.
         cast: Whether to insert the casts that the kernel needs.
         shared: Whether to accept a region with layers that others read too. Those stay in place.
+        instead_of: Tensors that the region starts from, and that the kernel gets in another form,
+            as from a further output of the kernel before. `verify` cannot compare such a swap with
+            its layers.
 
     Returns:
         What was replaced, and the new tensors.
@@ -116,7 +120,13 @@ def replace(
         SignatureError: If the tensors or the scalars do not fit the kernel.
     """
     return Graph(network).replace(
-        inputs=inputs, outputs=outputs, kernel=kernel, scalars=scalars, cast=cast, shared=shared
+        inputs=inputs,
+        outputs=outputs,
+        kernel=kernel,
+        scalars=scalars,
+        cast=cast,
+        shared=shared,
+        instead_of=instead_of,
     )
 
 

@@ -283,6 +283,7 @@ class Graph:
         scalars: Mapping[str, Any] | None = None,
         cast: bool = False,
         shared: bool = False,
+        instead_of: Sequence[Any] = (),
     ) -> Swap:
         """Puts a kernel in place of the layers between some tensors and others.
 
@@ -299,6 +300,9 @@ class Graph:
             cast: Whether to insert the casts that the kernel needs.
             shared: Whether to accept a region with layers that others read too. Those stay in
                 place.
+            instead_of: Tensors that the region starts from, and that the kernel gets in another
+                form, as from a further output of the kernel before. `verify` cannot compare such a
+                swap with its layers.
 
         Returns:
             What was replaced, and the new tensors.
@@ -308,7 +312,7 @@ class Graph:
                 outside it.
             SignatureError: If the tensors or the scalars do not fit the kernel.
         """
-        return self._swap(kernel, [(inputs, outputs, scalars or {})], cast, shared)[0]
+        return self._swap(kernel, [(inputs, outputs, scalars or {})], cast, shared, instead_of)[0]
 
     def replace_all(
         self,
@@ -348,7 +352,12 @@ class Graph:
         return self._swap(kernel, requests, cast, shared)
 
     def _swap(
-        self, kernel: Kernel, requests: Sequence[tuple[Any, Any, Any]], cast: bool, shared: bool
+        self,
+        kernel: Kernel,
+        requests: Sequence[tuple[Any, Any, Any]],
+        cast: bool,
+        shared: bool,
+        instead_of: Sequence[Any] = (),
     ) -> list[Swap]:
         view = self._view
         view.catch_up()
@@ -359,6 +368,8 @@ class Graph:
                 if view.producer(tensor) in view.replaced:
                     raise GraphError(f"the layer that makes {tensor.name!r} is replaced already")
             plans.append(
-                plan_swap(view, kernel, view.current(inputs), outputs, scalars, cast, shared)
+                plan_swap(
+                    view, kernel, view.current(inputs), outputs, scalars, cast, shared, instead_of
+                )
             )
         return make_swaps(view, plans)

@@ -24,7 +24,7 @@ class SwapRecord:
     # The inputs of each layer of the region and of its constants, in order.
     wiring: dict[int, list[Place | None]]
     cast: bool
-    has_reference: bool = True  # whether the replaced layers compute anything
+    has_reference: bool = True  # whether the replaced layers compute the same from these inputs
     make_input: MakeInput | None = None  # for inputs that random values do not suit
 
 

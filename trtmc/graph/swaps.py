@@ -57,6 +57,7 @@ class Plan:
     region: list[Node]
     outputs: list[Operand | None]
     cast: bool
+    instead_of: Sequence[Any] = ()
 
 
 def _wanted_types(kernel: Kernel, named: Mapping[str, Any]) -> dict[str, DType]:
@@ -148,6 +149,7 @@ def plan_swap(
     scalars: Mapping[str, Any],
     cast: bool,
     shared: bool,
+    instead_of: Sequence[Any] = (),
 ) -> Plan:
     if not isinstance(kernel, Kernel):
         raise TypeError(f"kernel must come from trtmc.load_kernel, and not be {kernel!r}")
@@ -157,7 +159,10 @@ def plan_swap(
     for name in input_names(kernel, named):
         named[name] = view.operand(named[name], f"{kernel.name}: {name!r}")
     old = [None if each is None else view.operand(each, "an output") for each in outputs]
-    sources, results = _tensors(named.values()), _tensors(old)
+    if not isinstance(instead_of, Sequence):
+        raise TypeError("instead_of must be a list of tensors")
+    starts = _tensors(view.operand(view.current(each), "instead_of") for each in instead_of)
+    sources, results = _tensors(named.values()) + starts, _tensors(old)
     if len(set(map(id, results))) < sum(each is not None for each in old):
         raise GraphError("each output must be a different tensor of the network")
     for tensor in (*sources, *results):
@@ -167,7 +172,7 @@ def plan_swap(
     cast_floats = view.notes.fp32_layers is not None
     call = bound_call(kernel, named, cast, cast_floats)
     region = region_between(view, sources, results, shared)
-    plan = Plan(kernel, named, call, region, old, cast or cast_floats)
+    plan = Plan(kernel, named, call, region, old, cast or cast_floats, starts)
     check_outputs(kernel.name, call, old, cast, cast_floats)
     operands = [check_cast(view.tracked, named[each.name], each.dtype) for each in call.inputs]
     check_call(view.tracked, kernel.name, call, operands)
@@ -256,7 +261,7 @@ def record_of(view: NetworkView, plan: Plan, layer: int) -> SwapRecord:
     def place(value: Any) -> Any:
         return value if value is None or isinstance(value, np.ndarray) else view.place_of(value)
 
-    inputs = _tensors(plan.arguments.values())
+    inputs = [*_tensors(plan.arguments.values()), *plan.instead_of]
     read = [*inputs, *(each for node in plan.region for each in node.inputs)]
     nodes = view.upstream(filter(view.is_constant, read)).union(plan.region)
     return SwapRecord(
@@ -271,6 +276,7 @@ def record_of(view: NetworkView, plan: Plan, layer: int) -> SwapRecord:
         [place(each.value) if each else None for each in plan.outputs],
         {node.index: list(map(place, node.inputs)) for node in view.in_order(nodes)},
         plan.cast,
+        has_reference=not plan.instead_of,
     )
 
 

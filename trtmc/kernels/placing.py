@@ -11,9 +11,11 @@ from trtmc.byok import shipped
 from trtmc.errors import GraphError, SignatureError
 from trtmc.graph import Graph, Match, Proposal, Verification
 from trtmc.kernels.decisions import Decision, is_faster, time_at_opt
-from trtmc.kernels.fp32_residual import Placement, keep_residuals_in_fp32
+from trtmc.kernels.deferred_norms import bypass_shape_readers, defer_norms
+from trtmc.kernels.fp32_residual import fp32_variants
 from trtmc.kernels.fusion_breaks import FusionBreaks
 from trtmc.kernels.rewrites import Rewrite, load_once, read_rewrites
+from trtmc.kernels.variants import Placement, make_variants
 from trtmc.kernels.walks import live_layers
 
 # TensorRT's fastest GEMMs accumulate in fp16, so its own layers are the less exact side.
@@ -32,6 +34,8 @@ class _Offer:
 
 def _proposal(graph: Graph, rewrite: Rewrite, match: Match) -> Proposal | None:
     inputs, outputs = dict(match.inputs), list(match.outputs)
+    if rewrite.variable and all(graph.values(inputs[n]) is not None for n in rewrite.variable):
+        return None
     for name in rewrite.transposed:
         if (values := graph.values(inputs[name])) is None or values.ndim < 2:
             return None
@@ -85,10 +89,16 @@ class Placer:
                 self._place_attention(rivals)
             elif rivals:
                 self._place(rivals)
-        keep_residuals_in_fp32(self._graph, network, self._placed)
+        self._make_variants()
         live = live_layers(self._graph, network)
         gemms = (each.name for each in self._graph.layers(type="MATRIX_MULTIPLY") if each in live)
         self.left = {name: self._reasons.get(name, "no kernel fits") for name in gemms}
+
+    def _make_variants(self) -> None:
+        graph, live = self._graph, live_layers(self._graph, self._network)
+        in_fp32 = fp32_variants(graph, live, self._placed)
+        make_variants(graph, defer_norms(graph, live, self._placed, in_fp32))
+        bypass_shape_readers(graph, self._placed)
 
     def _find(self, rewrite: Rewrite) -> list[Match]:
         return self._graph.find(rewrite.pattern, shared=rewrite.shared, missing_ok=True)

@@ -22,6 +22,23 @@ class Fp32Residual:
 
 
 @dataclass(frozen=True)
+class NormReader:
+    """The variant of a GEMM that applies a deferred norm."""
+
+    function: str
+    biases: dict[str, str | None]
+
+
+@dataclass(frozen=True)
+class NormWriter:
+    """The variants of a GEMM that write a deferred norm's moments."""
+
+    pre_norm: str
+    post_norm: str
+    step: int
+
+
+@dataclass(frozen=True)
 class Rewrite:
     """A pattern, and the function that can replace it. kernels/defs.bzl describes the fields."""
 
@@ -32,12 +49,19 @@ class Rewrite:
     function: str
     scalars: dict[str, Any]
     transposed: list[str]
+    variable: list[str]
     numbers: list[str]
     includes_fp32_cast: bool
     unless: list[str]
     alone: bool
     shared: bool
     fp32_residual: Fp32Residual | None
+    norm_reader: NormReader | None
+    norm_writer: NormWriter | None
+    is_layer_norm: bool
+
+
+_VARIANTS = {"fp32_residual": Fp32Residual, "norm_reader": NormReader, "norm_writer": NormWriter}
 
 
 def read_rewrites() -> list[Rewrite]:
@@ -45,8 +69,8 @@ def read_rewrites() -> list[Rewrite]:
     found = []
     for library, path in shipped.manifests().items():
         for entry in json.loads(path.read_bytes())["rewrites"]:
-            variant = entry.pop("fp32_residual")
-            found.append(
-                Rewrite(library, **entry, fp32_residual=variant and Fp32Residual(**variant))
-            )
+            variants = {
+                name: kind(**entry[name]) for name, kind in _VARIANTS.items() if entry[name]
+            }
+            found.append(Rewrite(library, **entry | variants))
     return sorted(found, key=lambda each: each.order)
