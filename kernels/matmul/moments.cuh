@@ -54,9 +54,10 @@ class MomentReader {
   }
 
  private:
-  // A tuner's random values can be negative where a mean square cannot.
+  // A tuner's random values can be negative where a mean square cannot, and all configs must agree
+  // on them, whichever pairs they hold.
   static __device__ void add(float2& sums, float2 pair) {
-    sums.x += pair.x, sums.y += fabsf(pair.y);
+    sums.x += pair.x, sums.y = fabsf(sums.y) + fabsf(pair.y);
   }
 
   float2 rHeld_[2][kHeld];

@@ -5,10 +5,12 @@ import pytest
 
 from kernels.matmul.reference import matmul, moments_of, post_norm, pre_norm, run_deferred
 from kernels.matvec.reference import ACTIVATIONS, matvec
+from tests.support.engines import need_gpu
 from tests.support.kernel_checks import TOLERANCES, check, random_arrays
 from trtmc import kernels
 from trtmc._check.values import relative_errors
 from trtmc._cuda import device
+from trtmc.autotune import Tuner
 from trtmc.byok.kernel import load_kernel
 from trtmc.runtime import DeviceArray
 
@@ -195,6 +197,21 @@ def test_a_gemm_before_a_deferred_norm(random, dtype, rows, n, k):
     rms = {"residual": residual.astype(np.float32), "norm_weight": random(n), "count": 1}
     for named, y in ((base | {"bias": random(n)}, dtype), (base | rms | {"eps": 0.5}, "fp32")):
         check(kernels.load("matmul", "pre_norm"), named | {"Y": y}, pre_norm(**named), dtype)
+
+
+@pytest.mark.parametrize(
+    ("function", "problem"),
+    [
+        ("run_deferred", {"K": 4288, "N": 64, "M": 1}),
+        ("run_deferred", {"K": 4288, "N": 64, "M": 2}),
+        ("post_norm", {"K": 64, "N": 1216, "residual_moments": True}),
+    ],
+)
+def test_the_configs_agree_on_a_tuners_random_moments(dtype, function, problem):
+    need_gpu()
+    with Tuner() as tuner:
+        tuner.tune(kernels.load("matmul", function), R=70, T=dtype, **problem)
+    assert [each.dropped for each in tuner.reports] == [{}]
 
 
 @pytest.mark.parametrize("size", [0, 1e-3, 1e9])
