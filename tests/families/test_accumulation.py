@@ -8,7 +8,7 @@ from tests.support.engines import need_builder
 from tests.support.models import build, check_logits
 from tests.support.network_in_numpy import evaluate
 from trtmc import BuildRequest
-from trtmc._build.reading import read_model
+from trtmc._build.reading import accumulation_step, read_model
 from trtmc._tensorrt.adapter import TensorRT, load_tensorrt
 from trtmc._tensorrt.network_index import NetworkIndex
 from trtmc._tensorrt.tracked_network import track
@@ -50,15 +50,29 @@ def test_held_to_fp32_they_compute_the_same(tmp_path):
     np.testing.assert_allclose(evaluate(network, inputs)["logits"], before, atol=2e-2)
 
 
+@pytest.mark.parametrize(
+    ("options", "is_free", "step"),
+    [
+        ({}, False, accumulate_in_fp32),
+        ({"fp32_accumulation": False}, True, lift_half_matmuls),
+        ({"optimize": True}, True, accumulate_in_fp32),
+        ({"optimize": True}, False, lift_half_matmuls),
+        ({"optimize": True, "fp32_accumulation": True}, False, accumulate_in_fp32),
+    ],
+)
+def test_the_default_yields_to_the_flag(options, is_free, step, tmp_path, monkeypatch):
+    monkeypatch.setattr(TensorRT, "fuses_casts_into_gemms", is_free)
+    assert accumulation_step(BuildRequest(tmp_path, tmp_path / "b", **options)) is step
+
+
 @pytest.mark.parametrize("is_external", [False, True])
 def test_fp32_accumulation_widens_the_weights_only_on_8_6(tmp_path, rng, is_external):
     need_builder()
     options = {"hidden_size": 512, "intermediate_size": 2048, "num_hidden_layers": 1}
     model = llama.write_checkpoint(tmp_path, np.float16, **options)
-    sizes = [
-        build(tmp_path, fp32_accumulation=each, external_weights=is_external).stat().st_size
-        for each in (False, None)  # it is the default
-    ]
+    size = build(tmp_path, external_weights=is_external).stat().st_size  # it is the default
+    weights = (tmp_path / "model.safetensors").stat().st_size
     is_widened = not (load_tensorrt().fuses_casts_into_gemms or is_external)
-    assert sizes[1] / sizes[0] == pytest.approx(1 + is_widened, rel=0.15)
+    copies = 1 if is_external else 2 * (1 + is_widened)  # each engine has its own
+    assert size // weights == copies  # the rest is the engines' code
     check_logits(tmp_path / "bundle", lambda tokens: llama.logits(*model, tokens), rng, 1e-2)

@@ -4,6 +4,7 @@ import collections
 
 import ml_dtypes
 import numpy as np
+import onnx
 import pytest
 
 from tests.support import llama, models
@@ -63,8 +64,9 @@ def count_kernels(bundle):
 
 def check_values(path, bundle, inputs):
     found = load_engine(bundle).run(inputs)
-    for own, expected in zip(found.values(), reference(path, inputs), strict=True):
-        assert relative_error(own, expected) < 3e-3
+    names = [each.name for each in onnx.load(path).graph.output]
+    for name, expected in zip(names, reference(path, inputs), strict=True):
+        assert relative_error(found[name], expected) < 3e-3
 
 
 DEFERRED = {"matmul": 1, "matmul.run_deferred": 3, "matmul.post_norm": 4, "layer_norm": 1}

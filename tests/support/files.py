@@ -34,7 +34,7 @@ def python(*arguments, status=0, cwd=None, env=None):
         env=os.environ | {"PYTHONPATH": path, "HF_HUB_OFFLINE": "1"} | (env or {}),
         cwd=cwd,
         capture_output=True,
-        text=True,
+        encoding="utf-8",
         timeout=600,
         check=False,
     )
